@@ -1,0 +1,3 @@
+from tfrig.tasks.program import main
+
+main()

@@ -1,0 +1,1 @@
+"""What every job stands on: processes, results, errors, settings and files."""

@@ -1,0 +1,9 @@
+"""What every job that starts programs is told."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    timeout: float | None = None  # for each job; building environments does not count
+    dry_run: bool = False  # print the commands, change nothing
+    jobs: int | None = None  # None: one for each core

@@ -1,0 +1,116 @@
+"""A setting comes from its flag, then the environment, then `[tool.tfrig]`, then its default."""
+
+import os
+import shlex
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from tfrig.core.errors import UsageError, suggestion
+from tfrig.core.toml import read_toml
+
+# In `[tool.tfrig]`, these serve every task that takes them. Any key can stand in a task's own table.
+SHARED_KEYS = (
+    *("tf", "command", "xfail", "drop", "timeout", "jobs"),
+    *("with", "requirements", "project", "as-of"),
+)
+TASKS = (
+    *("check", "run", "bisect", "doctor", "releases", "env", "clean", "report"),
+    *("build-hexagon", "e2e", "e2e-compare", "slice", "diverge"),
+)
+_LONGEST = 10**7  # past any real count or number of seconds, and within what timers take
+_SWITCH = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "on": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "off": False,
+}
+
+
+class Settings:
+    """The settings of one task, which takes `keys`."""
+
+    def __init__(self, task: str, keys: Collection[str] | None = None) -> None:
+        self.task = task
+        here = Path.cwd()
+        candidates = (folder / "pyproject.toml" for folder in (here, *here.parents))
+        self.file = next((file for file in candidates if file.is_file()), None)
+        tools = read_toml(self.file, "settings file").get("tool", {}) if self.file else {}
+        shared = self._table(
+            self._table(tools, "tool").get("tfrig", {}), "tool.tfrig", (*SHARED_KEYS, *TASKS)
+        )
+        own = self._table(shared.get(task, {}), f"tool.tfrig.{task}", keys)
+        self._stored = {key: shared[key] for key in SHARED_KEYS if key in shared} | own
+
+    def get(self, key: str, kind: Any, given: Any = None, variable: str = "") -> Any:
+        """The value as a `kind`, or None. `variable` is one more name for it in the environment."""
+        if given is not None and given != []:
+            return convert(given, kind, f"--{key}")
+        prefixes = (f"TFRIG_{self.task}", "TFRIG") if key in SHARED_KEYS else (f"TFRIG_{self.task}",)
+        for name in (*(f"{prefix}_{key}".upper().replace("-", "_") for prefix in prefixes), variable):
+            if os.environ.get(name):
+                return convert(os.environ[name], kind, name, split=True)
+        if self.file and key in self._stored:
+            where = f"`{key}` in {self.file}"
+            return convert(self._stored[key], kind, where, self.file.parent, split=key == "command")
+        return None
+
+    def _table(self, table: Any, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
+        if not isinstance(table, dict):
+            raise UsageError(f"`{name}` in {self.file} is not a table.", f"Start it with a line [{name}].")
+        for key in table:
+            if known is not None and key not in known:
+                raise UsageError(f"Unknown key {key!r} in [{name}] of {self.file}.", suggestion(key, known))
+        return table
+
+
+def plain_kind(kind: Any) -> Any:
+    """`X` for `X | None`."""
+    if get_origin(kind) in (Union, UnionType):
+        return next(member for member in get_args(kind) if member is not NoneType)
+    return kind
+
+
+def convert(value: Any, kind: Any, where: str, folder: Path = Path(), split: bool = False) -> Any:
+    """Check and convert one value. Numbers are positive; paths are relative to `folder`."""
+    kind = plain_kind(kind)
+    try:
+        if get_origin(kind) is list:
+            words = shlex.split(value) if split and isinstance(value, str) else value
+            items = words if isinstance(words, list | tuple) else [words]
+            return [convert(item, get_args(kind)[0], where, folder) for item in items]
+        return _scalar(value, kind, where, folder)
+    except (ValueError, KeyError):
+        wanted = {
+            bool: "true or false",
+            int: "a whole number from 1",
+            float: "a number above 0",
+            date: "a date like 2024-06-30",
+            Path: "a path",
+        }.get(kind, "text in balanced quotes")
+        raise UsageError(f"{where} cannot be {value!r}.", f"Give {wanted}.") from None
+
+
+def _scalar(value: Any, kind: Any, where: str, folder: Path) -> Any:
+    if kind is bool:
+        return _SWITCH[str(value).lower()]
+    if isinstance(value, list | tuple) and kind is str:  # releases, as an array
+        return ",".join(_scalar(item, str, where, folder) for item in value)
+    if isinstance(value, bool | list | dict) or (kind is Path and value == ""):
+        raise ValueError
+    text = str(value)
+    if get_origin(kind) is Literal:
+        if text not in get_args(kind):
+            raise UsageError(f"{where} cannot be {text!r}.", suggestion(text, get_args(kind)))
+        return text
+    if kind in (int, float) and not 0 < kind(text) <= _LONGEST:
+        raise ValueError
+    if kind is Path:
+        return folder / os.path.expanduser(text)
+    return date.fromisoformat(text) if kind is date else kind(text)

@@ -1,0 +1,19 @@
+"""Read a user's TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from tfrig.core.errors import UsageError
+from tfrig.core.files import MIB, read_text
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    """Floats stay text, so that release 2.10 is never 2.1."""
+    try:
+        return tomllib.loads(read_text(path, what, limit=MIB), parse_float=str)
+    except tomllib.TOMLDecodeError as error:
+        remedy = "Mend that line. Text goes in straight quotes, and a backslash needs 'single' ones."
+        raise UsageError(f"The {what} {path} is not valid TOML: {error}.", remedy) from None
+    except RecursionError:
+        raise UsageError(f"The {what} {path} nests too deeply.", "Is it the right file?") from None

@@ -1,0 +1,67 @@
+"""Programs that stay warm and answer requests; `tfrig.guest.channel` is the other end."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfrig import guest
+from tfrig.core.process import Command, Finished, Process, opened_log, started
+
+
+def guest_command(
+    python: str | Path, module: str, *arguments: str | Path, env: Mapping[str, str | None] | None = None
+) -> Command:
+    """The command that calls `main(*arguments)` of a module in `tfrig.guest`."""
+    launcher = Path(guest.__file__).with_name("__main__.py")
+    return Command([python, launcher, module, *arguments], env=env or {})
+
+
+@dataclass
+class WorkerDied(Exception):
+    finished: Finished
+
+
+class Worker:
+    def __init__(self, process: Process) -> None:
+        assert process.popen.stdin and process.popen.stdout
+        self.process = process
+        self._requests, self._replies = process.popen.stdin, process.popen.stdout
+
+    def send(self, request: Any) -> None:
+        with suppress(BrokenPipeError):  # `receive` tells how it died
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+
+    def receive(self, timeout: float | None = None, end: Callable[[], None] | None = None) -> Any:
+        """The next reply. A timeout ends the worker, or calls `end` in its place."""
+        start = time.monotonic()
+        with self.process.limited(timeout, end):
+            line = self._replies.readline()
+            code = None if line.endswith(b"\n") else self.process.popen.wait()
+        if code is not None:
+            raise WorkerDied(Finished(code, time.monotonic() - start, self.process.timed_out))
+        return json.loads(line)
+
+    def ask(self, request: Any, timeout: float | None = None) -> Any:
+        self.send(request)
+        return self.receive(timeout)
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._replies:
+            self._requests.close()
+
+
+@contextmanager
+def start_worker(command: Command, log: Path) -> Iterator[Worker]:
+    """Keep a worker for the length of a block; all that it prints goes to `log`."""
+    with opened_log(log) as output, started(command, subprocess.PIPE, output, subprocess.PIPE) as process:
+        worker = Worker(process)
+        try:
+            yield worker
+        finally:
+            worker.close()
