@@ -1,0 +1,1 @@
+"""Jobs across TensorFlow releases: check, run, watch, bisect and doctor."""

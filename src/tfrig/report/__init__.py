@@ -1,0 +1,1 @@
+"""One report, rendered for the terminal, JSON, JUnit, Markdown and HTML."""

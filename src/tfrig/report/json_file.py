@@ -1,0 +1,85 @@
+"""The JSON report: written by every job, and read again to merge several."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from tfrig.core import files
+from tfrig.core.errors import UsageError
+from tfrig.core.results import Outcome, Report, Result
+from tfrig.core.text import redact
+
+FORMAT = 1
+LIMIT = 512 * files.MIB
+_FIELDS = {"target": str, "name": str, "seconds": int | float, "message": str, "log": str, "details": dict}
+
+
+def render(report: Report) -> str:
+    head = {
+        "format": FORMAT,
+        "job": report.job,
+        "ok": report.exit_code == 0,
+        "exit_code": report.exit_code,
+        "finding": report.finding,
+        "summary": report.summary,
+        "table": report.table,
+    }
+    results = ",\n  ".join(_dump(_fields(result)) for result in report.results)
+    return redact(f'{_dump(head).removesuffix("}")},\n "results": [\n  {results}\n]}}\n')
+
+
+def load(path: Path) -> Report:
+    text = files.read_text(path, "report", LIMIT)
+    try:
+        stored = json.loads(text)
+        if stored["format"] != FORMAT:
+            problem = f"{path} has report format {stored['format']!r}; this tfrig reads format {FORMAT}."
+            raise UsageError(problem, "Upgrade tfrig.")
+        report = Report(str(stored["job"]), [_result(fields) for fields in stored["results"]])
+        report.finding = stored.get("finding") and dict(stored["finding"])
+        report.summary = [str(line) for line in stored.get("summary", [])]
+        report.table = [[str(cell) for cell in row] for row in stored.get("table", [])]
+        report.verdict = int(stored.get("exit_code", report.exit_code or not stored["ok"]))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"{path} is not a tfrig report: {cause}.", "Write reports with --json.") from None
+    return report
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    return {
+        "target": result.target,
+        "name": result.name,
+        "outcome": result.outcome,
+        "seconds": round(result.seconds, 4),
+        "message": result.message,
+        "log": result.log,
+        "details": result.details,
+    }
+
+
+def _result(stored: dict[str, Any]) -> Result:
+    fields = {key: stored[key] for key in _FIELDS if stored.get(key) is not None}
+    if wrong := [key for key, value in fields.items() if not isinstance(value, _FIELDS[key])]:
+        raise ValueError(f"a result's {wrong[0]!r} has the wrong type")
+    return Result(outcome=Outcome(stored["outcome"]), **fields)
+
+
+_encode = json.JSONEncoder(allow_nan=False).encode
+
+
+def _dump(value: Any) -> str:
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(_finite(value))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become the strings "nan" and "inf"."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

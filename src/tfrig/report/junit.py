@@ -1,0 +1,48 @@
+"""The report as JUnit XML: a suite for each target."""
+
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from tfrig.core.results import Outcome, Report, Result
+from tfrig.core.text import printable
+from tfrig.report.grid import by_target, verdict
+
+_TAGS = {
+    Outcome.FAILED: "failure",
+    Outcome.ERROR: "error",
+    Outcome.SKIPPED: "skipped",
+    Outcome.XFAILED: "skipped",
+}
+
+
+def render(report: Report) -> str:
+    results = report.results
+    if report.exit_code and not any(outcome.bad for outcome in report.counts):
+        # A reader of this file alone would take it for a pass.
+        results = [*results, Result(report.job, "evidence", Outcome.FAILED, message=verdict(report))]
+    root = Element("testsuites", name=printable(report.job), attrib=_totals(results))
+    for target, own in by_target(results).items():
+        suite = SubElement(root, "testsuite", name=printable(target), attrib=_totals(own))
+        classname = printable(f"{report.job}.{target}")
+        for result in own:
+            attributes = {
+                "classname": classname,
+                "name": printable(result.name),
+                "time": f"{result.seconds:.3f}",
+            }
+            case = SubElement(suite, "testcase", attributes)
+            if tag := _TAGS.get(result.outcome):
+                message = printable(result.message)
+                reason = SubElement(case, tag, type=str(result.outcome), message=message.partition("\n")[0])
+                reason.text = f"{message}\nlog: {printable(result.log)}" if result.log else message
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _totals(results: list[Result]) -> dict[str, str]:
+    counts = Report("", results).counts
+    return {
+        "tests": str(len(results)),
+        "failures": str(counts[Outcome.FAILED]),
+        "errors": str(counts[Outcome.ERROR]),
+        "skipped": str(counts[Outcome.SKIPPED] + counts[Outcome.XFAILED]),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }

@@ -1,0 +1,45 @@
+"""Place a chart's lines on a canvas; the page's template draws them as SVG."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+LEFT, TOP, WIDTH, HEIGHT = 64, 10, 440, 170
+MOST_POINTS = 800
+
+
+@dataclass
+class Plot:
+    title: str
+    x_label: str
+    x_range: tuple[int, int]
+    y_range: tuple[float, float]
+    lines: dict[str, list[tuple[float, float]]]
+
+
+def plot(chart: dict[str, Any]) -> Plot:
+    """Points that are not finite numbers are left out."""
+    series = {
+        name: [(x, y) for x, y in enumerate(values) if isinstance(y, int | float) and math.isfinite(y)]
+        for name, values in chart["lines"].items()
+    }
+    last = max((len(values) - 1 for values in chart["lines"].values()), default=0)
+    heights = [y for points in series.values() for _, y in points] or [0]
+    low, high = min(heights), max(heights)
+
+    def place(x: int, y: float) -> tuple[float, float]:
+        across, up = x / last if last else 0.5, (y - low) / (high - low) if high > low else 0.5
+        return round(LEFT + WIDTH * across, 1), round(TOP + HEIGHT * (1 - up), 1)
+
+    lines = {name: [place(*point) for point in _thinned(points)] for name, points in series.items()}
+    first = chart["first_x"]
+    return Plot(chart["title"], chart["x_label"], (first, first + last), (low, high), lines)
+
+
+def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Keep the extremes of each stretch, so that no spike is lost."""
+    if len(points) <= MOST_POINTS:
+        return points
+    size = math.ceil(2 * len(points) / MOST_POINTS)
+    stretches = (points[start : start + size] for start in range(0, len(points), size))
+    return sorted({pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)})

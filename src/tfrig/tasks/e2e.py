@@ -1,0 +1,1 @@
+"""Tasks for end-to-end suites."""

@@ -1,0 +1,1 @@
+"""Tasks for the catalog and the store."""

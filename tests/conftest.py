@@ -1,0 +1,89 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    wanted = [name for mark in item.iter_markers("needs") for name in mark.args]
+    if missing := [name for name in wanted if not shutil.which(name) and not os.path.exists(name)]:
+        reason = f"needs {', '.join(missing)}: install the packages in scripts/system-packages.txt"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test works in an empty folder, without the user's settings. The store stays shared."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("TFRIG_", "KERAS_", "GITHUB_")) and not name.startswith(
+            ("TFRIG_CACHE_DIR", "TFRIG_CORPUS", "TFRIG_JOB_")
+        ):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Other people's files with known answers, which are not part of the project."""
+    folder = os.environ.get("TFRIG_CORPUS", "")
+    if not os.path.isdir(folder):
+        pytest.skip("TFRIG_CORPUS names no folder")
+    return Path(folder)
+
+
+@dataclass
+class Ran:
+    code: int
+    stdout: str
+    stderr: str
+    report: dict | None
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def results(self):
+        return self.report["results"]
+
+
+@pytest.fixture
+def tfrig(tmp_path):
+    """Run the real program, as a user does. With `report=True`, also read its JSON report."""
+
+    def run(task, *arguments, env=None, cwd=None, report=False, stdin=None):
+        file = tmp_path / "tfrig-report.json"
+        file.unlink(missing_ok=True)
+        words = [task, *(["--json", file] if report else []), *arguments]
+        done = subprocess.run(
+            [sys.executable, "-m", "tfrig", *map(str, words)],
+            capture_output=True,
+            text=True,
+            cwd=cwd,
+            input=stdin,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            timeout=900,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        print(done.stdout, done.stderr)
+        return Ran(
+            done.returncode, done.stdout, done.stderr, json.loads(file.read_text()) if file.exists() else None
+        )
+
+    return run
