@@ -1,0 +1,1 @@
+"""The release catalog, interpreters, and the store of environments and tools."""

@@ -1,0 +1,53 @@
+"""Environments for the Keras backends other than TensorFlow."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from tfrig.core.errors import SetupError
+from tfrig.envs import uv
+from tfrig.envs.environment import Environment
+from tfrig.envs.gates import DATA
+from tfrig.envs.store import Entry
+
+BACKENDS = tomllib.loads((DATA / "backends.toml").read_text())
+
+# CNTK was linked to Open MPI 1.10. Today's libraries serve under the old names.
+_OLD_MPI_NAMES = {"libmpi.so.12": "libmpi.so.40", "libmpi_cxx.so.1": "libmpi_cxx.so.40"}
+_LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64/openmpi/lib", "/usr/lib", "/usr/local/lib")
+
+
+def dated(backend: str) -> Environment:
+    facts = BACKENDS[backend]
+    return Environment(f"keras-{backend}", facts["python"], tuple(facts["requirements"]), facts["as-of"])
+
+
+def environment(backend: str) -> Environment:
+    pins = uv.lines((DATA / "pins" / f"keras-{backend}.txt").read_text())
+    return Environment(f"keras-{backend}", BACKENDS[backend]["python"], pins)
+
+
+def cntk_libraries() -> Path:
+    """A folder that CNTK needs on LD_LIBRARY_PATH."""
+    for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), *_LIBRARY_FOLDERS):
+        links = {old: os.path.join(folder, new) for old, new in _OLD_MPI_NAMES.items()}
+        if folder and all(map(os.path.exists, links.values())):
+            break
+    else:
+        remedy = "Install them; on Debian or Ubuntu: sudo apt-get install openmpi-bin"
+        raise SetupError("CNTK needs the libraries of Open MPI 3 or 4.", remedy)
+
+    def link(path: Path) -> None:
+        for name, library in links.items():
+            (path / name).symlink_to(library)
+
+    return Entry("cntk-mpi-links", links).ensure(link)
+
+
+def variables(backend: str) -> dict[str, str]:
+    """What a process needs in its environment to use this backend."""
+    needed = {"KERAS_BACKEND": backend}
+    if backend == "cntk":
+        folders = str(cntk_libraries()), os.environ.get("LD_LIBRARY_PATH", "")
+        needed["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    return needed

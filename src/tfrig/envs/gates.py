@@ -1,0 +1,33 @@
+"""Look up what holds for a release in `data/gates.toml`."""
+
+import functools
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+DATA = Path(__file__).with_name("data")
+
+
+def gates(tensorflow: str | Version | None, keras: str | None = None) -> dict[str, Any]:
+    versions = {"": tensorflow, "keras": keras}
+    return {
+        name: next(value for line, value in table.items() if holds(line, versions))
+        for name, table in _tables().items()
+    }
+
+
+def holds(line: str, versions: dict[str, Any]) -> bool:
+    """Only the release numbers count, so 2.7.0-rc1 and 2.7.0+local gate as 2.7."""
+    if line == "*":
+        return True
+    specifier = line.lstrip("abcdefghijklmnopqrstuvwxyz")
+    version = versions.get(line.removesuffix(specifier))
+    return version is not None and Version(str(version)).base_version in SpecifierSet(specifier)
+
+
+@functools.cache
+def _tables() -> dict[str, dict[str, Any]]:
+    return tomllib.loads((DATA / "gates.toml").read_text())

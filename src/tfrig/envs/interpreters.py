@@ -1,0 +1,44 @@
+"""Find the right Python on this machine, or bring it from conda-forge."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+
+from tfrig.core.process import Command, capture
+from tfrig.envs.conda import CondaPrefix
+
+CURRENT = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+# Some builds lack modules that TensorFlow imports, such as Debian's without python3-distutils.
+_PROBE = """
+import bz2, ctypes, sqlite3, ssl, sys, zlib
+if sys.version_info < (3, 12): import distutils.util
+print("%d.%d" % sys.version_info[:2], sys.implementation.name)
+"""
+
+
+def from_conda(version: str) -> CondaPrefix:
+    return CondaPrefix(f"python-{version}", (f"python={version}",))
+
+
+def find(version: str) -> Path:
+    return installed(version) or from_conda(version).ensure() / "bin" / f"python{version}"
+
+
+@functools.cache
+def installed(version: str) -> Path | None:
+    """One that outlives any virtual environment: ours, or one on PATH, pyenv's or uv's."""
+    home = Path.home()
+    folders = [
+        Path(sys.base_prefix, "bin"),
+        *(Path(folder) for folder in os.get_exec_path() if not folder.endswith("shims")),
+        *Path(os.environ.get("PYENV_ROOT", home / ".pyenv")).glob(f"versions/{version}.*/bin"),
+        *home.glob(f".local/share/uv/python/cpython-{version}.*/bin"),
+    ]
+    for python in (folder / f"python{version}" for folder in folders):
+        if os.access(python, os.X_OK):
+            answer = capture(Command([python.resolve(), "-I", "-B", "-c", _PROBE]), timeout=30)
+            if answer.stdout.split() == [version, "cpython"]:
+                return python.resolve()
+    return None
