@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -39,6 +39,7 @@ class Command:
     argv: Sequence[str | Path]
     cwd: Path | None = None
     env: Mapping[str, str | None] = field(default_factory=dict)
+    daemon: bool = False  # it starts a server for others too, as adb does, which must outlive it
 
     def __str__(self) -> str:
         """A line that can be pasted into a shell."""
@@ -77,15 +78,20 @@ class Finished:
         return f"exited with {self.code}"
 
 
+def new_marker() -> str:
+    """The name of a variable by which the reaper knows a job's descendants."""
+    return f"{_MARKER}{next(_numbers)}_"
+
+
 class Process:
     """A started command, in a session of its own. Get one from `started`."""
 
     def __init__(self, command: Command, stdin: Stream, stdout: Stream, stderr: Stream) -> None:
         _start_watchdog()
         self.timed_out = False
-        self._marker = f"{_MARKER}{next(_numbers)}_"
+        self._marker = new_marker()
         self._bystanders = set(psutil.pids())
-        changed = {**os.environ, **command.env, self._marker: "1"}
+        changed = {**os.environ, **command.env, self._marker: None if command.daemon else "1"}
         try:
             self.popen = subprocess.Popen(
                 command.argv,
@@ -139,10 +145,10 @@ def started(
         _running.discard(process)
 
 
-def run(command: Command, log: Path, timeout: float | None = None) -> Finished:
-    """Run to the end, with stdout and stderr added to `log`."""
-    with opened_log(log) as output:
-        return Finished(*_wait(command, output, output, timeout))
+def run(command: Command, log: Path, timeout: float | None = None, stdout: Path | None = None) -> Finished:
+    """Run to the end, with stderr added to `log`; stdout too, unless it has a file of its own."""
+    with opened_log(log) as errors, opened_log(stdout) if stdout else nullcontext(errors) as output:
+        return Finished(*_wait(command, output, errors, timeout))
 
 
 def capture(command: Command, timeout: float | None = None, stdin: str = "") -> Finished:
