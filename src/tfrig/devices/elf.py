@@ -1,0 +1,16 @@
+"""Which processor a program or library was built for."""
+
+from pathlib import Path
+
+# By e_machine, with the names that qemu gives them.
+MACHINES = {3: "i386", 40: "arm", 62: "x86_64", 164: "hexagon", 183: "aarch64", 243: "riscv64"}
+
+
+def machine(path: Path) -> str | None:
+    """None for a file that is not ELF."""
+    with path.open("rb") as file:
+        header = file.read(20)
+    if len(header) < 20 or not header.startswith(b"\x7fELF"):
+        return None
+    number = int.from_bytes(header[18:], "big" if header[5] == 2 else "little")
+    return MACHINES.get(number, f"machine {number}")
