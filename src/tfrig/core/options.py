@@ -7,3 +7,7 @@ class Options(NamedTuple):
     timeout: float | None = None  # for each job; building environments does not count
     dry_run: bool = False  # print the commands, change nothing
     jobs: int | None = None  # None: one for each core
+
+
+class Tolerance(float):
+    """As the type of a flag: a number that, unlike the others, may be 0."""

@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from tfrig.core.errors import UsageError, suggestion
+from tfrig.core.options import Tolerance
 from tfrig.core.toml import read_toml
 
 # In `[tool.tfrig]`, these serve every task that takes them. Any key can stand in a task's own table.
@@ -91,6 +92,7 @@ def convert(value: Any, kind: Any, where: str, folder: Path = Path(), split: boo
             bool: "true or false",
             int: "a whole number from 1",
             float: "a number above 0",
+            Tolerance: "a number, 0 or above",
             date: "a date like 2024-06-30",
             Path: "a path",
         }.get(kind, "text in balanced quotes")
@@ -110,6 +112,8 @@ def _scalar(value: Any, kind: Any, where: str, folder: Path) -> Any:
             raise UsageError(f"{where} cannot be {text!r}.", suggestion(text, get_args(kind)))
         return text
     if kind in (int, float) and not 0 < kind(text) <= _LONGEST:
+        raise ValueError
+    if kind is Tolerance and not 0 <= float(text) < float("inf"):
         raise ValueError
     if kind is Path:
         return folder / os.path.expanduser(text)

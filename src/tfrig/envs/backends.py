@@ -27,6 +27,12 @@ def environment(backend: str) -> Environment:
     return Environment(f"keras-{backend}", BACKENDS[backend]["python"], pins)
 
 
+def keras_version(backend: str) -> str:
+    return next(pin for pin in environment(backend).requirements if pin.startswith("keras")).partition("==")[
+        2
+    ]
+
+
 def cntk_libraries() -> Path:
     """A folder that CNTK needs on LD_LIBRARY_PATH."""
     for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), *_LIBRARY_FOLDERS):

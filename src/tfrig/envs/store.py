@@ -96,9 +96,10 @@ def stamp(path: Path) -> dict[str, Any]:
         return {}
 
 
-def release(path: Path) -> None:
-    """This process is done with an entry."""
+def drop(path: Path) -> None:
+    """This process is done with an entry: delete it, unless another is using it."""
     _in_use.pop(path, ExitStack()).close()
+    remove(path)
 
 
 def remove(path: Path) -> bool:

@@ -10,7 +10,7 @@ class Channel:
 
     def __init__(self) -> None:
         self._requests = os.fdopen(os.dup(0), "rb")
-        self._replies = os.fdopen(os.dup(1), "wb")
+        self._replies = os.dup(1)  # no buffer, so no lock that a fork could inherit
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
@@ -19,9 +19,10 @@ class Channel:
         return (json.loads(line.decode()) for line in self._requests)
 
     def send(self, reply: Any) -> None:
-        self._replies.write(json.dumps(reply).encode() + b"\n")
-        self._replies.flush()
+        unsent = memoryview(json.dumps(reply).encode() + b"\n")
+        while unsent:
+            unsent = unsent[os.write(self._replies, unsent) :]
 
     def close(self) -> None:
         self._requests.close()
-        self._replies.close()
+        os.close(self._replies)

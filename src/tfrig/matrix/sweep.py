@@ -1,0 +1,22 @@
+"""What every job does around each release's environment."""
+
+from collections.abc import Callable, Sequence
+
+from tfrig.core import console
+from tfrig.core.errors import SetupError, from_os_error
+from tfrig.core.results import Outcome, Result
+
+
+def or_errors(target: str, names: Sequence[str], work: Callable[[], list[Result]]) -> list[Result]:
+    """A target that cannot be set up is an error for itself alone."""
+    try:
+        return work()
+    except SetupError as error:
+        message = str(error)
+    except OSError as error:
+        message = str(from_os_error(error))
+    return [Result(target, name, Outcome.ERROR, message=message) for name in names]
+
+
+def say_lines(lines: Sequence[object]) -> None:
+    console.say("\n".join(dict.fromkeys(map(str, lines))))
