@@ -1,0 +1,1 @@
+"""End-to-end suites: run a job, and compare its log with a baseline."""

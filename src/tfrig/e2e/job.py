@@ -1,0 +1,140 @@
+"""One run of one test: its folder, its `TEST_*` environment, and its script's status."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from tfrig.core import files, process
+from tfrig.core.errors import SetupError
+from tfrig.core.process import Command
+from tfrig.core.results import Outcome, Result
+from tfrig.core.worker import guest_command
+from tfrig.e2e import pythons
+from tfrig.e2e.plan import Request, Run
+from tfrig.e2e.script import Script
+from tfrig.envs.sandbox import Variables
+from tfrig.guest import e2e_mpi
+from tfrig.guest.e2e_shell import NOTES
+
+# For scripts that call $MPI_BINARY themselves. Other MPIs take no notice of these.
+_OPEN_MPI = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe")
+
+
+def helper() -> list[str]:
+    """The Python and the file through which `run-test-common` reaches its functions."""
+    return [str(word) for word in guest_command(sys.executable, "e2e_common").argv[:2]]
+
+
+@dataclass
+class Job:
+    request: Request
+    run: Run
+    target: str
+    folder: Path
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "output.txt"
+
+    @cached_property
+    def script(self) -> Script:
+        return Script.of(self.run.test.folder, self.request.root)
+
+    def result(self, outcome: Outcome, message: str = "") -> Result:
+        return Result(self.target, self.run.test.name, outcome, message=message)
+
+    def command(self, variables: Variables) -> Command:
+        request, test = self.request, self.run.test
+        data = Path(os.path.realpath(test.folder / test.definition.data_dir))
+        if not data.is_dir():
+            raise SetupError(f"There is no data folder {data}.", "Fetch the data, or mend `dataDir`.")
+        build, binary = self._build()
+        python, launcher = helper()
+        environment = {
+            "TEST_ROOT_DIR": request.root,
+            "TEST_DIR": test.folder,
+            "TEST_RUN_DIR": self.folder,
+            "TEST_DATA_DIR": data,
+            "TEST_BIN_DIR": binary.parent,
+            "TEST_CNTK_BINARY": binary,
+            "TEST_BUILD_LOCATION": build,
+            "TEST_DEVICE": self.run.platform.device,
+            "TEST_FLAVOR": self.run.platform.flavor,
+            "TEST_TAG": request.tag or "",
+            "TEST_TF_RELEASE": self.run.release,
+            "MPI_BINARY": self._mpiexec(),
+            "TEST_MPI_ARGS": request.mpi_args or "",
+            "TEST_RIG_PYTHON": python,
+            "TEST_RIG_HELPER": launcher,
+            NOTES: self.folder / ".notes",
+            **{name: os.environ.get(name, "1") for name in _OPEN_MPI if "MPI_BINARY" in self.script.text},
+        }
+        changes: Variables = {name: str(value) for name, value in environment.items()}
+        return Command(self.script.argv, data, {"DRY_RUN": None} | variables | changes)
+
+    def execute(self, timeout: float | None, **extra: str) -> Result:
+        """Run the script. A pass here says nothing about its output yet."""
+        notes = self.folder / ".notes"
+        with pythons.activated(self.run) as variables, files.locked(self.folder / ".lock"):
+            for stale in (self.log, notes):
+                stale.unlink(missing_ok=True)
+            with self._unsplittable(self.command(variables | extra)) as command:
+                finished = process.run(command, self.log, timeout or self.run.test.definition.timeout)
+            self._rescue_rank_output()
+            noted = files.tail(notes).splitlines() if notes.exists() else []
+        # What run-test-common noted counts, even if the script took no notice of the function's status.
+        outcomes, problems = (
+            {line.partition(" ")[0] for line in noted},
+            [line.partition(" ")[2] for line in noted],
+        )
+        if not finished.ok:
+            problems.append(f"run-test {finished.problem}")
+            problems += [f"  {line[:300]}" for line in files.tail(self.log).rstrip().splitlines()[-8:]]
+        outcome = Outcome.ERROR if "error" in outcomes else Outcome.FAILED if problems else Outcome.PASSED
+        result = self.result(outcome, "\n".join(problems))
+        return replace(result, seconds=finished.seconds, log=files.shown(self.log))
+
+    def _build(self) -> tuple[Path, Path]:
+        flavor, _, system, sku = self.run.platform
+        default = self.request.root / "../.." / ("x64" if system == "windows" else "build")
+        build = Path(os.path.abspath(self.request.build_location or default))
+        if system == "windows":
+            return build, build / (flavor + {"cpu": "_CpuOnly", "uwp": "_UWP"}.get(sku, "")) / "cntk.exe"
+        own, shared = build / sku / flavor / "bin/cntk", build / flavor / "bin/cntk"
+        return build, shared if not own.is_file() and shared.is_file() else own
+
+    def _mpiexec(self) -> str:
+        if given := self.request.mpi:
+            return os.path.abspath(given) if os.sep in given else given
+        on_windows = self.run.platform.os == "windows"
+        return os.path.join(os.environ.get("MSMPI_BIN", ""), "mpiexec.exe") if on_windows else "mpiexec"
+
+    @contextmanager
+    def _unsplittable(self, command: Command) -> Iterator[Command]:
+        """For a script that does not quote them, paths with spaces are replaced by links without."""
+        risky = {
+            name: path
+            for name, path in command.env.items()
+            if path and re.fullmatch(r"TEST_\w*DIR", name) and re.search(r"[\s*?\[]", path)
+        }
+        if not risky or not self.script.splits_paths:
+            yield command
+            return
+        with tempfile.TemporaryDirectory(prefix="tfrig-") as links:
+            for name, path in risky.items():
+                Path(links, name).symlink_to(path)
+            yield replace(command, env={**command.env, **{name: f"{links}/{name}" for name in risky}})
+
+    def _rescue_rank_output(self) -> None:
+        """A script that was ended had no chance to join it."""
+        for spool in sorted(self.folder.glob(f"{e2e_mpi.SPOOL}*")):
+            with process.opened_log(self.log) as log, open(log.fileno(), "ab", closefd=False) as buffered:
+                e2e_mpi.join(e2e_mpi.rank_logs(str(spool)), buffered, labelled=True)
+            shutil.rmtree(spool)

@@ -1,0 +1,104 @@
+"""Turn a request into runs: each test, in each of its variants."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tfrig.core.errors import UsageError, suggestion
+from tfrig.e2e import tags
+from tfrig.e2e.suite import Test
+from tfrig.e2e.tags import Platform
+from tfrig.envs import releases
+
+
+def host_os() -> str:
+    return "windows" if os.environ.get("OS") == "Windows_NT" else "linux"
+
+
+@dataclass(frozen=True)
+class Request:
+    root: Path
+    names: Sequence[str]
+    tag: str | None
+    devices: Sequence[str]
+    flavors: Sequence[str]
+    build_sku: str
+    build_location: Path | None
+    tf: str | None
+    pythons: Sequence[str]
+    mpi: str | None
+    mpi_args: str | None
+    run_dir: Path | None
+    update: bool
+    create: bool
+    failed: bool
+
+    def platforms(self, system: str) -> list[Platform]:
+        devices = [device for device in self.devices if device == "cpu" or self.build_sku == "gpu"]
+        if not devices:
+            raise UsageError(f"The {self.build_sku} build cannot use a GPU.", "Give --build-sku gpu.")
+        pairs = dict.fromkeys(itertools.product(self.flavors, devices))
+        return [Platform(flavor, device, system, self.build_sku) for flavor, device in pairs]
+
+
+class Run(NamedTuple):
+    test: Test
+    platform: Platform
+    release: str = ""
+    python: str = ""  # an interpreter of the user's
+
+    @property
+    def variant(self) -> list[str]:
+        """All but the test, as JSON."""
+        return [*self.platform, self.release, self.python]
+
+
+def runs(request: Request, tests: Sequence[Test]) -> list[Run]:
+    """A test that cannot be read gets one run, whatever the tag: nobody knows its tags."""
+    if request.tf and request.pythons:
+        raise UsageError("--tf and --python both choose the Python.", "Give one of them.")
+    platforms = request.platforms(host_os())
+    planned = [run for test in tests for run in _runs(request, test, platforms)]
+    if not planned:
+        raise nothing_tagged(request, tests)
+    return planned
+
+
+def listing(request: Request, tests: Sequence[Test], system: str) -> list[str]:
+    if request.tag is None:
+        return [test.name for test in tests if not test.problem]
+    tagged: dict[str, dict[str, None]] = {}
+    for test, platform in itertools.product(tests, request.platforms(system)):
+        for tag in tags.matching(test.definition.tags, request.tag, platform):
+            tagged.setdefault(tag, {})[test.name] = None
+    return [f"{tag}: {' '.join(names)}" for tag, names in sorted(tagged.items())]
+
+
+def nothing_tagged(request: Request, tests: Sequence[Test]) -> UsageError:
+    known = {name for test in tests for name in test.definition.tags}
+    known |= {name.partition("-")[0] for name in known}
+    if (wanted := str(request.tag).lower()) in known:
+        remedy = "Its conditions hold only for another --device, --flavor or --build-sku."
+    else:
+        remedy = suggestion(wanted, known) if known else "These tests have no tags."
+    return UsageError(f"The tag {request.tag!r} selects no test.", remedy)
+
+
+def _runs(request: Request, test: Test, platforms: list[Platform]) -> Iterator[Run]:
+    definition = test.definition
+    if test.problem:
+        yield Run(test, platforms[0])
+        return
+    wanted = "" if definition.backend else request.tf or definition.tf
+    for platform in platforms:
+        if request.tag is not None and not tags.matching(definition.tags, request.tag, platform):
+            continue
+        if definition.is_python_test and request.pythons and not definition.backend:
+            yield from (Run(test, platform, python=python) for python in dict.fromkeys(request.pythons))
+        elif wanted:
+            yield from (Run(test, platform, str(release)) for release in releases.select(wanted))
+        else:
+            yield Run(test, platform)

@@ -1,0 +1,88 @@
+"""Make `python` mean, in a script, the interpreter that its run is for."""
+
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfrig.core import process
+from tfrig.core.errors import SetupError
+from tfrig.core.process import Command
+from tfrig.core.text import last_line
+from tfrig.e2e.plan import Run
+from tfrig.envs import backends, releases, tensorflow
+from tfrig.envs.environment import Environment
+from tfrig.envs.sandbox import Variables, activation, sandbox
+
+_LABEL = "import sys; print('py%d%d' % sys.version_info[:2])"
+_SEES_GPU = (
+    "from tensorflow.python.client import device_lib\n"
+    "raise SystemExit(all(one.device_type != 'GPU' for one in device_lib.list_local_devices()))"
+)
+
+
+def environment(run: Run) -> Environment | None:
+    """The one from the store, where the run needs one."""
+    if run.release:
+        return tensorflow.environment(releases.select_one(run.release), gpu=run.platform.device == "gpu")
+    backend = run.test.definition.backend
+    return backends.environment(backend) if backend else None
+
+
+def labels(pythons: Sequence[str]) -> dict[str, str]:
+    """`py311` and the like; a second interpreter of one version is `py311-2`."""
+    found: dict[str, str] = {}
+    for python in dict.fromkeys(pythons):
+        finished = process.capture(Command([program(python), "-c", _LABEL]), timeout=60)
+        label = last_line(finished.stdout)
+        if not finished.ok or not label.startswith("py"):
+            raise SetupError(f"{python} is not a working Python.", last_line(finished.stderr))
+        twins = sum(other.partition("-")[0] == label for other in found.values())
+        found[python] = f"{label}-{twins + 1}" if twins else label
+    return found
+
+
+def program(python: str) -> Path:
+    """Links are kept: a virtual environment's Python is one."""
+    places = [os.path.join(python, name) for name in ("python", "python3", "bin/python")]
+    for candidate in (*(places if os.path.isdir(python) else []), python):
+        if found := shutil.which(candidate):
+            return Path(found).absolute()
+    raise SetupError(f"There is no Python {python}.", "Give --python an interpreter, or its folder.")
+
+
+def planned(run: Run) -> Variables:
+    """For a dry run: what `activated` would set, without its throwaway folder."""
+    if stored := environment(run):
+        return activation(stored.entry.path)
+    return _on_path(program(run.python).parent) if run.python else {}
+
+
+@contextmanager
+def activated(run: Run) -> Iterator[Variables]:
+    backend, on_gpu = run.test.definition.backend, run.platform.device == "gpu"
+    if backend and on_gpu:
+        raise SetupError(f"tfrig sets up {backend} for the CPU only.", "Give --device cpu.")
+    if stored := environment(run):
+        with sandbox(stored) as folder:
+            variables = activation(folder) | (backends.variables(backend) if backend else {})
+            if on_gpu and not process.capture(Command([stored.python, "-c", _SEES_GPU]), timeout=600).ok:
+                problem = f"TensorFlow {run.release} sees no GPU, and would use the CPU without a word."
+                raise SetupError(problem, "Install the driver and its CUDA, or give --device cpu.")
+            yield variables
+    elif run.python:
+        python = program(run.python)
+        with tempfile.TemporaryDirectory(prefix="tfrig-") as names:  # its folder may hold other Pythons
+            for name in ("python", "python3"):
+                Path(names, name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} "$@"\n')
+                Path(names, name).chmod(0o755)
+            yield _on_path(Path(names), python.parent)
+    else:
+        yield {}
+
+
+def _on_path(*folders: Path) -> Variables:
+    return {"PATH": os.pathsep.join([*map(str, folders), os.environ.get("PATH", os.defpath)])}

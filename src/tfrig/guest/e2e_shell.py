@@ -1,0 +1,64 @@
+"""What the functions of `run-test-common` share: their output, and how they start a job."""
+
+import os
+import sys
+
+NOTES = "TEST_RIG_NOTES"  # names a file whose lines, `OUTCOME MESSAGE`, the driver heeds whatever the status
+UNUSABLE = 3
+_SIGNALS_THAT_PYTHON_IGNORES = (13, 25)  # PIPE and XFSZ; `signal` takes too long to import
+
+
+def say(*lines: str) -> None:
+    sys.stdout.buffer.write(os.fsencode("\n".join(lines) + "\n"))
+    sys.stdout.buffer.flush()
+
+
+def give_up(outcome: str, message: str) -> int:
+    os.write(2, os.fsencode(f"Error: {message}\n"))
+    if os.environ.get(NOTES):
+        with open(os.environ[NOTES], "ab") as notes:
+            notes.write(os.fsencode(f"{outcome} {message}".replace("\n", " ") + "\n"))
+    return UNUSABLE if outcome == "error" else 1
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_windows(shell: "dict[str, str]") -> bool:
+    return shell["OS"] == "Windows_NT"
+
+
+def windows_path(path: str) -> str:
+    import subprocess
+
+    done = subprocess.run(["cygpath", "-aw", path], stdout=subprocess.PIPE)
+    if done.returncode:
+        raise OSError(f"cygpath cannot convert {path!r}.")
+    return os.fsdecode(done.stdout).rstrip("\r\n")
+
+
+def announce(shell: "dict[str, str]", command: "list[str]", under_mpi: bool = False) -> bool:
+    """Print the command, and tell whether to run it."""
+    if shell["DRY_RUN"] != "1":
+        say("=== Running " + " ".join(command))
+        return True
+    folder, (program, *arguments) = os.getcwd(), command
+    debugger = []
+    if on_windows(shell):
+        folder = windows_path(folder)
+        if not under_mpi:  # Visual Studio can start it, given paths from the solution's folder
+            root, alias = windows_path(shell["TEST_ROOT_DIR"]), "$(SolutionDir)\\Tests\\EndToEndTests"
+            program, folder = windows_path(program), folder.replace(root, alias)
+            debugger = ["VS debugging command args: " + " ".join(arguments).replace(root, alias)]
+    say("Working Directory: " + folder, "Full command: " + " ".join([program, *arguments]), *debugger)
+    return False
+
+
+def execute(command: "list[str]") -> int:
+    """Run a job as the shell would, and give its status as the shell would."""
+    words = ["sh", "-c", 'exec "$@"', "sh", *command]
+    job = os.posix_spawn("/bin/sh", words, os.environ, setsigdef=_SIGNALS_THAT_PYTHON_IGNORES)
+    status = os.waitpid(job, 0)[1]
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
