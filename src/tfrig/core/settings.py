@@ -47,19 +47,19 @@ class Settings:
             self._table(tools, "tool").get("tfrig", {}), "tool.tfrig", (*SHARED_KEYS, *TASKS)
         )
         own = self._table(shared.get(task, {}), f"tool.tfrig.{task}", keys)
-        self._stored = {key: shared[key] for key in SHARED_KEYS if key in shared} | own
+        self.stored = {key: shared[key] for key in SHARED_KEYS if key in shared} | own
 
     def get(self, key: str, kind: Any, given: Any = None, variable: str = "") -> Any:
         """The value as a `kind`, or None. `variable` is one more name for it in the environment."""
         if given is not None and given != []:
-            return convert(given, kind, f"--{key}")
+            return convert(given, kind, f"--{key}", split=key == "command")
         prefixes = (f"TFRIG_{self.task}", "TFRIG") if key in SHARED_KEYS else (f"TFRIG_{self.task}",)
         for name in (*(f"{prefix}_{key}".upper().replace("-", "_") for prefix in prefixes), variable):
             if os.environ.get(name):
                 return convert(os.environ[name], kind, name, split=True)
-        if self.file and key in self._stored:
+        if self.file and key in self.stored:
             where = f"`{key}` in {self.file}"
-            return convert(self._stored[key], kind, where, self.file.parent, split=key == "command")
+            return convert(self.stored[key], kind, where, self.file.parent, split=key == "command")
         return None
 
     def _table(self, table: Any, name: str, known: Collection[str] | None = None) -> dict[str, Any]:
@@ -106,6 +106,10 @@ def _scalar(value: Any, kind: Any, where: str, folder: Path) -> Any:
         return ",".join(_scalar(item, str, where, folder) for item in value)
     if isinstance(value, bool | list | dict) or (kind is Path and value == ""):
         raise ValueError
+    if isinstance(value, float) and kind is str:  # only Python code can give one
+        raise UsageError(
+            f"{where} is the number {value}, and as numbers 2.10 and 2.1 are equal.", "Quote it."
+        )
     text = str(value)
     if get_origin(kind) is Literal:
         if text not in get_args(kind):

@@ -7,13 +7,9 @@ from typing import Any
 
 from tfrig.core import files
 from tfrig.core.errors import SetupError
-from tfrig.envs.store import Entry
+from tfrig.envs.store import Entry, downloading, downloads
 
 CHANNEL = "conda-forge"
-
-
-def cache_folder() -> Path:
-    return files.cache_folder() / "conda"
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class CondaPrefix:
         import asyncio
 
         try:
-            with files.locked(cache_folder().with_suffix(".lock"), shared=True):
+            with downloading():
                 asyncio.run(self._install(prefix))
         except OSError:
             raise
@@ -63,14 +59,14 @@ class CondaPrefix:
         records = await rattler.solve(
             [f"{mirror.rstrip('/')}/{CHANNEL}" if mirror else CHANNEL],
             self.specs,
-            gateway=rattler.Gateway(cache_dir=cache_folder() / "index", client=client),
+            gateway=rattler.Gateway(cache_dir=downloads() / "conda-index", client=client),
             platforms=[platform, "noarch"],
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(
             records,
             prefix,
-            cache_folder() / "packages",
+            downloads() / "conda",
             platform=platform,
             show_progress=False,
             client=client,

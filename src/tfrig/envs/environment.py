@@ -1,7 +1,7 @@
 """A Python environment in the store."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -24,12 +24,14 @@ class Environment:
     requirements: tuple[str, ...]
     as_of: date | None = None
     undated: tuple[str, ...] = ()  # packages that `as_of` does not bound
-    keep_downloads: bool = field(default=True, compare=False)
+    keep_downloads: bool = True
+    explained: bool = True  # see `store.Entry`
 
     @property
     def entry(self) -> store.Entry:
         inputs = {"python": self.python_version, "pins": self.requirements, "layout": LAYOUT}
-        return store.Entry(self.name, inputs | ({"as-of": str(self.as_of)} if self.as_of else {}))
+        dated = {"as-of": str(self.as_of)} if self.as_of else {}
+        return store.Entry(self.name, inputs | dated, self.explained)
 
     @property
     def python(self) -> Path:
@@ -44,12 +46,16 @@ class Environment:
         self.entry.ensure(self._build, self._check_interpreter)
         return self.python
 
+    def interpreter(self) -> Path:
+        """The Python that it is built on."""
+        return interpreters.find(self.python_version)
+
     def pins(self) -> tuple[str, ...]:
         if self.as_of is None:
             return self.requirements
         if self.entry.built:
             return uv.lines((self.entry.path / "pins.txt").read_text())
-        command = self._resolve(interpreters.find(self.python_version))
+        command = self._resolve(self.interpreter())
         return uv.lines(uv.run(command, f"resolve {self.name}", stdin="\n".join(self.requirements)))
 
     def plan(self) -> list[str]:
@@ -80,7 +86,7 @@ class Environment:
 
     def _build(self, path: Path) -> None:
         (path / "pins.txt").write_text("".join(f"{pin}\n" for pin in self.pins()))
-        for command in self._install(interpreters.find(self.python_version)):
+        for command in self._install(self.interpreter()):
             uv.run(command, f"build {self.name}")
         shutil.copy(Path(guest.__file__).with_name("startup.py"), self.site_packages / "_tfrig_startup.py")
         (self.site_packages / "_tfrig_startup.pth").write_text("import _tfrig_startup\n")

@@ -16,6 +16,7 @@ from tfrig.envs.gates import DATA, gates
 
 DEFAULT = "1.15,2.2,2.7,latest"
 PINNED_PLATFORM = ("Linux", "x86_64")
+_WHOLE_MINORS = re.compile(r"all|v?\d+\.\d+(\.\*)?")
 _FORMS = "Give 2.7, 2.7.1, latest, all, a comma list, or a range like '>=2.4,<2.8'; see `tfrig releases`."
 
 
@@ -50,15 +51,10 @@ def newest_patches(releases: Iterable[Release]) -> list[Release]:
 
 
 def select(text: str) -> list[Release]:
-    """Oldest first, each once. The range parts of a comma list form one range."""
-    parts = [part.strip() for part in text.split(",") if part.strip()]
-    bounds = [part for part in parts if part[0] in "<>=!~"]
-    chosen = {release for part in parts if part not in bounds for release in _named(part)}
-    if bounds:
-        chosen.update(_in_range(",".join(bounds)))
-    if not chosen:
-        raise UsageError("No release is named.", _FORMS)
-    return sorted(chosen)
+    """Oldest first, each once."""
+    names, bounds = _parts(text)
+    chosen = {release for name in names for release in _named(name)}
+    return sorted(chosen.union(_in_range(bounds) if bounds else ()))
 
 
 def select_one(text: str) -> Release:
@@ -68,18 +64,23 @@ def select_one(text: str) -> Release:
     return chosen[0]
 
 
-def covers(text: str, release: Release) -> bool:
-    """Whether RELEASES speaks of this release. Here 2.7 and ranges stand for every patch."""
-    parts = [part.strip() for part in text.split(",") if part.strip()]
-    bounds = [part for part in parts if part[0] in "<>=!~"]
-    if bounds and release.version.base_version in _specifier(",".join(bounds)):
-        return True
-    return any(
-        release == named or (release.minor == named.minor and re.fullmatch(r"all|\d+\.\d+", part))
-        for part in parts
-        if part not in bounds
-        for named in _named(part)
+def covers(text: str, version: Version) -> bool:
+    """Whether RELEASES speaks of this version. Here 2.7 and ranges stand for every patch."""
+    names, bounds = _parts(text)
+    return (bool(bounds) and version.base_version in _specifier(bounds)) or any(
+        version == named.version or (version.release[:2] == named.minor and _WHOLE_MINORS.fullmatch(name))
+        for name in names
+        for named in _named(name)
     )
+
+
+def _parts(text: str) -> tuple[list[str], str]:
+    """The names in a comma list, and the one range that its other parts form."""
+    parts = [part.strip().lower() for part in text.split(",") if part.strip()]
+    if not parts:
+        raise UsageError("No release is named.", _FORMS)
+    names = [part for part in parts if part[0] not in "<>=!~"]
+    return names, ",".join(part for part in parts if part not in names)
 
 
 def _specifier(text: str) -> SpecifierSet:
@@ -100,14 +101,13 @@ def _in_range(text: str) -> list[Release]:
 
 @functools.cache
 def _named(text: str) -> list[Release]:
-    if text.lower() in ("all", "latest"):
-        return newest_patches(catalog()) if text.lower() == "all" else [catalog()[-1]]
+    if text in ("all", "latest"):
+        return newest_patches(catalog()) if text == "all" else [catalog()[-1]]
     try:
         version = Version(Version(text.removesuffix(".*")).public)
     except InvalidVersion:
         raise UsageError(f"{text!r} is not a release.", _FORMS) from None
-    whole_minor = len(version.release) == 2 and str(version) == version.base_version
-    specifier = SpecifierSet(f"=={version}.*" if whole_minor else f"=={version}")
+    specifier = SpecifierSet(f"=={version}.*" if _WHOLE_MINORS.fullmatch(text) else f"=={version}")
     if len(version.release) > 1:
         if known := [release for release in catalog() if release.version in specifier]:
             return known[-1:]

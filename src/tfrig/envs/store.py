@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,21 @@ def root() -> Path:
     return files.cache_folder() / "store"
 
 
+def downloads() -> Path:
+    """The caches of uv and rattler: beside the store, so that they can hard-link into it."""
+    return files.cache_folder() / "downloads"
+
+
+def downloading() -> AbstractContextManager[None]:
+    """Keeps `remove` away from the downloads."""
+    return files.locked(_lock(downloads(), "use"), shared=True)
+
+
 @dataclass(frozen=True)
 class Entry:
     name: str
     inputs: Mapping[str, Any]  # as JSON; all that decides the content
+    explained: bool = True  # an older entry of this name is its predecessor, so say what has changed
 
     @property
     def path(self) -> Path:
@@ -72,7 +83,7 @@ class Entry:
         if self.path.exists():
             return "it was left incomplete"
         older = [path for path in folders() if name_of(path) == files.file_name(self.name) and stamp(path)]
-        if not older:
+        if not older or not self.explained:
             return ""
         before = _facts(stamp(max(older, key=os.path.getmtime))["inputs"])
         now = _facts(json.loads(json.dumps(self.inputs)))
@@ -103,7 +114,7 @@ def drop(path: Path) -> None:
 
 
 def remove(path: Path) -> bool:
-    """Delete an entry, unless a job is using it."""
+    """Delete an entry, or the downloads, unless a job is using it."""
     with suppress(BlockingIOError), files.locked(_lock(path, "use"), wait=False):
         _delete(path)
         return True

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tfrig.core import files
 from tfrig.core.errors import SetupError
 from tfrig.core.process import Command, capture
-from tfrig.envs import pip_settings
+from tfrig.envs import pip_settings, store
 
 
 class Unresolvable(SetupError):
@@ -55,13 +54,8 @@ _CAUSES: tuple[tuple[str, type[SetupError], str, str], ...] = (
 )
 
 
-def cache_folder() -> Path:
-    """Beside the store, so that uv can hard-link into it."""
-    return files.cache_folder() / "uv"
-
-
 def command(*arguments: str | Path) -> Command:
-    own = {} if "UV_CACHE_DIR" in os.environ else {"UV_CACHE_DIR": str(cache_folder())}
+    own = {} if "UV_CACHE_DIR" in os.environ else {"UV_CACHE_DIR": str(store.downloads() / "uv")}
     flags = pip_settings.uv_flags() if arguments[0] == "pip" else []
     return Command(
         [find_uv_bin(), *arguments, *flags, "--quiet", "--color=never", "--no-python-downloads"],
@@ -71,7 +65,8 @@ def command(*arguments: str | Path) -> Command:
 
 def run(command: Command, goal: str, stdin: str = "") -> str:
     """Return what it printed. `goal` completes "Cannot ..."."""
-    finished = capture(command, stdin=stdin)
+    with store.downloading():
+        finished = capture(command, stdin=stdin)
     if finished.ok:
         return finished.stdout
     said = " ".join(finished.stderr.split())

@@ -42,7 +42,7 @@ def verified(path: Path) -> Path:
     import numpy as np
 
     try:
-        with np.lib.npyio.NpzFile(str(path)) as data:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as data:
             for part in ("train", "test"):
                 x, y = data[f"x_{part}"], data[f"y_{part}"]
                 if x.shape[1:] not in ((28, 28), (28, 28, 1), (784,)) or not len(x) or y.size != len(x):

@@ -1,6 +1,7 @@
 """The report as one page that needs no other file, and no script."""
 
 import html
+import os
 from pathlib import Path
 
 from tfrig.core import files
@@ -25,7 +26,7 @@ def render(report: Report) -> str:
     ]
     explained.sort(key=lambda result: not result.outcome.bad)
     sections = {id(result): f"r{number}" for number, result in enumerate(explained)}
-    logs = _logs([*explained, *report.results])
+    logs = _logs([*explained, *report.results], report.merged)
     log_ids = {path: f"log{number}" for number, path in enumerate(logs)}
     grid = Grid.of(report.results)
 
@@ -59,11 +60,12 @@ def render(report: Report) -> str:
     return printable(page)
 
 
-def _logs(results: list[Result]) -> dict[str, str]:
+def _logs(results: list[Result], foreign: bool) -> dict[str, str]:
     """The end of each log, in this order of importance, until the page is full."""
     logs, room = {}, ALL_LOGS
     for path in dict.fromkeys(result.log for result in results if result.log):
-        if room > 0 and Path(path).is_file():
+        # A stranger's report must not pull just any file of this machine into the page.
+        if room > 0 and os.path.isfile(path) and (not foreign or ".tfrig" in Path(path).resolve().parts):
             cut = Path(path).stat().st_size > LOG_TAIL
             text = files.tail(Path(path), LOG_TAIL)
             logs[path] = f"[the start is only in the file]\n{text}" if cut else text

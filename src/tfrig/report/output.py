@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,9 @@ def publish(report: Report, destinations: Destinations) -> None:
             file.write(markdown.render(report))
 
 
-def conclude(job: str, work: Callable[[], Report | None], destinations: Destinations) -> int:
+def conclude(
+    job: str, work: Callable[[], Report | Iterator[Report] | None], destinations: Destinations
+) -> int:
     """Do a job, publish its report or its error, and return the exit code."""
     if threading.current_thread() is threading.main_thread():
         for ending in (signal.SIGTERM, signal.SIGHUP):
@@ -67,10 +69,11 @@ def conclude(job: str, work: Callable[[], Report | None], destinations: Destinat
             message = str(from_os_error(error) if isinstance(error, OSError) else error)
             destinations.write(Report(job, [Result("host", "setup", Outcome.ERROR, message=message)]))
             raise
-        if report is None:
-            return 0
-        publish(report, destinations)
-        return report.exit_code
+        code = 0
+        for each in [report] if isinstance(report, Report) else report or ():  # a watch gives many
+            publish(each, destinations)
+            code = each.exit_code
+        return code
     except KeyboardInterrupt:
         console.note("Interrupted.")
         return INTERRUPTED

@@ -7,7 +7,7 @@ It imports its job inside its body, so that `--help` stays quick.
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -18,7 +18,7 @@ from tfrig.core.options import Options
 if TYPE_CHECKING:
     from tfrig.core.results import Report
 
-Body = Callable[..., "Report | None"]
+Body = Callable[..., "Report | Iterator[Report] | None"]
 REQUIRED = inspect.Parameter.empty
 
 

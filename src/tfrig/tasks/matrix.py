@@ -50,6 +50,65 @@ def check(
     return check(options, tf, python, only, backend, data, gpu, seed, drop)
 
 
+@task(REPORTS, PROGRAMS, JOBS)
+def run(
+    options: Options,
+    *,
+    tf: Annotated[str, Flag("The releases.", "RELEASES")],
+    with_: With,
+    requirements: Requirements,
+    project: Project = None,
+    as_of: AsOf = None,
+    xfail: Annotated[str, Flag("It should fail on these; an unexpected pass fails.", "RELEASES")] = "",
+    watch: Annotated[bool, Flag("Keep TensorFlow imported, and run again on every save.")] = False,
+    drop: Drop = False,
+    command: CommandLine,
+) -> "Report | Iterator[Report] | None":
+    """Run a command on each release, with your dependencies added.
+
+    Example: tfrig run --tf '>=2.4' --project . -- pytest -x
+    """
+    from tfrig.matrix.job import Job
+    from tfrig.matrix.run import run
+
+    job = Job(command, with_, requirements, project, as_of, drop, options.timeout)
+    if not watch or options.dry_run:
+        return run(options, tf, job, xfail)
+    from tfrig.matrix import watch as watching
+
+    return watching.watch(options, tf, job, xfail)
+
+
+@task(REPORTS, PROGRAMS, JOBS)
+def bisect(
+    options: Options,
+    *,
+    good: Annotated[str, Flag("A release on which the command is good.", "V")],
+    bad: Annotated[str, Flag("One on which it is bad; it may be the older.", "V")],
+    same_output: Annotated[bool, Flag("Bad also means that stdout differs from that on --good.")] = False,
+    atol: Annotated[Tolerance | None, Flag("For numbers in stdout. Default: 1e-6.", "X")] = None,
+    rtol: Annotated[Tolerance | None, Flag("For numbers in stdout. Default: 1e-4.", "X")] = None,
+    patches: Annotated[bool, Flag("Go on to find the patch release.")] = False,
+    with_: With,
+    requirements: Requirements,
+    project: Project = None,
+    as_of: AsOf = None,
+    drop: Drop = False,
+    command: CommandLine,
+) -> "Report | None":
+    """Find the first release on which a command fails, or prints something else.
+
+    Example: tfrig bisect --good 2.0 --bad 2.7 --same-output -- python predict.py
+    """
+    from tfrig.matrix.bisect import bisect
+    from tfrig.matrix.job import Job
+    from tfrig.matrix.outputs import Closeness
+
+    job = Job(command, with_, requirements, project, as_of, drop, options.timeout)
+    given = {name: value for name, value in (("atol", atol), ("rtol", rtol)) if value is not None}
+    return bisect(options, good, bad, job, Closeness(**given) if same_output or given else None, patches)
+
+
 @task(REPORTS, PROGRAMS)
 def doctor(
     options: Options,

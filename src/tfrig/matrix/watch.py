@@ -1,0 +1,58 @@
+"""`run --watch`: run again on every save."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from tfrig.core import console, files
+from tfrig.core.errors import UsageError
+from tfrig.core.options import Options
+from tfrig.core.results import Report
+from tfrig.core.settings import Settings
+from tfrig.envs import releases
+from tfrig.matrix.job import Job
+from tfrig.matrix.run import expected_failures, run_each
+from tfrig.matrix.saves import Saves
+from tfrig.matrix.warm import WarmRelease
+
+
+def watch(options: Options, tf: str, job: Job, xfail: str = "") -> Iterator[Report]:
+    chosen = releases.select(tf)
+    expected, settings = expected_failures(chosen, xfail), Settings("run").stored
+    logs = files.run_folder("run")
+    saves = Saves(_places(job))
+    with ExitStack() as held:
+        warm = {release: WarmRelease(release) for release in chosen}
+        for each in warm.values():
+            held.callback(each.close)
+        while True:
+            try:
+                if Settings("run").stored != settings:
+                    break
+                now = replace(job)  # reads the requirements and the project anew
+            except UsageError as error:  # half-way through an edit
+                console.note(f"error: {error}")
+            else:
+                attempt = lambda release, log, now=now: warm[release].attempt(now, log)  # noqa: E731
+                yield run_each(attempt, chosen, expected, logs, options.jobs)
+            console.note("Watching for changes; Ctrl-C ends it.")
+            console.note(f"\n{files.shown(saves.wait())} changed.")
+    console.note("The settings changed, so tfrig starts again.")
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def _places(job: Job) -> set[Path]:
+    """The folders of all that the job is known to read."""
+    named = [*job.requirements.digests, *(Path(word) for word in job.command[1:] if os.path.exists(word))]
+    folders = {Path.cwd(), *(project.folder for project in job.requirements.projects)}
+    folders |= {
+        Path(path).resolve()
+        for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        if os.path.isdir(path)
+    }
+    for path in map(Path.resolve, named):
+        folders.add(path.parent if path.suffix == ".py" else path)
+    return {place for place in folders if not any(other in place.parents for other in folders)}

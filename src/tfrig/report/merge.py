@@ -1,0 +1,61 @@
+"""One report out of several."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from tfrig.core import files
+from tfrig.core.errors import UsageError
+from tfrig.core.results import Report
+from tfrig.report import json_file
+
+
+def merge(places: Sequence[Path]) -> Report:
+    """Every result is kept, and the whole is no better than its worst part."""
+    paths = list({path.resolve(): path for place in places for path in _reports_in(place)}.values())
+    if not paths:
+        raise UsageError("There is nothing to merge.", "Give --merge FILE_OR_FOLDER at least once.")
+    parts = [_load(path) for path in paths]
+    jobs = {part.job for part in parts}
+    results = [result for part in parts for result in part.results]
+    order = {target: _order(target) for target in {result.target for result in results}}
+    merged = Report(
+        jobs.pop() if len(jobs) == 1 else "report", sorted(results, key=lambda one: order[one.target])
+    )
+    merged.merged = True
+    merged.summary = [line for part in parts for line in part.summary]
+    merged.table = parts[0].table if len(parts) == 1 else []
+    findings = [part.finding for part in parts if part.finding]
+    merged.finding = findings[0] if len(findings) == 1 else None
+    # A shard that only failed as expected proves nothing alone, but takes nothing from the others.
+    codes = {part.exit_code for part in parts if set(part.counts) != {"xfailed"}} or {1}
+    merged.verdict = 1 if 1 in codes else max(codes)
+    return merged
+
+
+def _reports_in(place: Path) -> list[Path]:
+    if not place.is_dir():
+        return [place]
+    # A job's own files, such as a check's traces, are not reports.
+    found = sorted(path for path in place.rglob("*.json") if ".tfrig" not in path.relative_to(place).parts)
+    if not found:
+        raise UsageError(f"There is no JSON report in {place}.", "Write reports with --json FILE.")
+    return found
+
+
+def _load(path: Path) -> Report:
+    """Logs that came along from another machine lie beside their report."""
+    report = json_file.load(path)
+    beside = {log: path.parent / log for log in {result.log for result in report.results} if log}
+    moved = {log: files.shown(near.absolute()) for log, near in beside.items() if near.is_file()}
+    for result in report.results:
+        result.log = moved.get(result.log, result.log)
+    return report
+
+
+def _order(target: str) -> tuple[bool, Version]:
+    try:
+        return False, Version(target)
+    except InvalidVersion:
+        return True, Version("0")
