@@ -1,0 +1,77 @@
+"""A warm runtime: runs one model after another, in LiteRT or TensorFlow."""
+
+import traceback
+from typing import Any, Callable, Dict, List
+
+from .channel import Channel
+
+Run = Callable[[str, List[Any]], List[Any]]
+_RESOLVERS = {"ref": "BUILTIN_REF", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
+
+
+def main(library: str, kernels: str, suffix: str) -> None:
+    channel = Channel()
+    from . import frozen_graph, tensor_files
+
+    try:
+        run_lite = _lite(library, kernels) if suffix == ".tflite" else None
+        if run_lite is None:
+            frozen_graph.tensorflow()
+    except LookupError as error:
+        channel.send({"lacks": error.args[0]})
+        return
+
+    def run(model: str, inputs: str, described: List[Any], outputs: str, names: List[List[str]]) -> List[Any]:
+        values = tensor_files.read(inputs, described)
+        results = run_lite(model, values) if run_lite else frozen_graph.run(model, values, *names)
+        return tensor_files.write(outputs, results)
+
+    actions = {"run": run, "describe": frozen_graph.describe, "cut": frozen_graph.cut}  # type: Dict[str, Any]
+    channel.send({})
+    for action, arguments in channel:
+        try:
+            channel.send({"answer": actions[action](**arguments)})
+        except OSError as error:  # the host's trouble, such as a full disk, and no fault of the runtime
+            channel.send({"os_error": [error.errno, error.strerror or str(error), error.filename]})
+        except Exception as error:
+            traceback.print_exc()
+            channel.send({"refused": str(error) or type(error).__name__})
+
+
+def _lite(library: str, kernels: str) -> Run:
+    import numpy as np
+
+    if library == "litert":
+        from ai_edge_litert import interpreter as module
+    else:
+        import tensorflow as tf
+
+        if not hasattr(tf, "lite"):
+            raise LookupError("a TensorFlow Lite interpreter")
+        from tensorflow.lite.python import interpreter as module  # type: ignore[no-redef]
+
+    options = {}
+    if kernels and hasattr(module, "OpResolverType"):
+        options["experimental_op_resolver_type"] = module.OpResolverType[_RESOLVERS[kernels]]
+    elif kernels == "ref":  # releases without the choice have no default delegate either
+        raise LookupError("a way to choose the reference kernels")
+
+    def run(model: str, values: List[Any]) -> List[Any]:
+        interpreter = module.Interpreter(model_path=model, **options)
+        inputs = interpreter.get_input_details()
+        for place, value in enumerate(values):
+            if tuple(inputs[place]["shape"]) != value.shape:
+                interpreter.resize_tensor_input(inputs[place]["index"], np.array(value.shape, np.int32))
+        interpreter.allocate_tensors()
+        for place, value in enumerate(values):
+            if value.size:
+                interpreter.set_tensor(inputs[place]["index"], value)
+        interpreter.invoke()
+        return [
+            interpreter.get_tensor(one["index"])
+            if all(one["shape"])
+            else np.zeros(one["shape"], one["dtype"])
+            for one in interpreter.get_output_details()
+        ]
+
+    return run

@@ -1,0 +1,1 @@
+"""Cut models, and find the operation at which two runtimes part."""

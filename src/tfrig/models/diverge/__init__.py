@@ -1,0 +1,1 @@
+"""Find the first operation at which two runtimes part."""

@@ -1,0 +1,71 @@
+"""What `slice` and `diverge` need from a model file that runtimes can run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tfrig.core.errors import UsageError, suggestion
+from tfrig.models.graph import Cut, Graph
+
+Array = np.ndarray[Any, Any]
+Shape = tuple[int, ...]
+Values = Mapping[str, Array]
+Bytes = bytes | bytearray | memoryview
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: str  # NumPy's name; "bytes" for strings
+    shape: Shape | None  # None where even the rank is unknown
+    open_axes: Shape = ()  # these may have another size than `shape` says
+    quantised: bool = False
+    alias: str = ""  # another name for it in --inputs
+    wav: bool = False  # a string that must hold a WAV file
+
+
+@dataclass
+class Piece:
+    """A model that is ready to run: a cut, or the whole."""
+
+    parts: Sequence[Bytes]  # the file's bytes; weights are parts of their own, and never copied
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    file: Path | None = None
+
+    def save(self, file: Path) -> "Piece":
+        with file.open("wb") as output:
+            output.writelines(self.parts)
+        self.file = file
+        return self
+
+
+class Model(Protocol):
+    path: Path
+    suffix: str
+    graph: Graph
+    tensors: Mapping[str, Tensor]
+    notes: list[str]  # for the user
+
+    def piece(self, cut: Cut, values: Values, alone: bool = True) -> Piece:
+        """The cut, shaped for `values`. Unless it is `alone`, the file's other entry points stay."""
+
+    def probe(self, index: int) -> tuple[Cut, Values]:
+        """The cut that tries one operation, and any constants that it must be fed."""
+
+    def whole(self, values: Values) -> Piece:
+        """The file as it is, where that can be run on `values`."""
+
+
+def choose_graph(names: Mapping[int, str], wanted: str | None, noun: str) -> tuple[int, list[str]]:
+    """Which of a file's graphs is meant, by name or number; and a note if there was a choice."""
+    known = {str(index): index for index in names} | {name: index for index, name in names.items() if name}
+    if wanted is not None and wanted not in known:
+        raise UsageError(f"The file has no {noun} {wanted!r}.", suggestion(wanted, known))
+    chosen = next(iter(names)) if wanted is None else known[wanted]
+    titles = {index: f"{index} ({name})" if name else str(index) for index, name in names.items()}
+    others = [title for index, title in titles.items() if index != chosen]
+    listed = ", ".join(others[:12]) + (f" ... {others[-1]}" if len(others) > 12 else "")
+    return chosen, [f"This is {noun} {titles[chosen]}; --graph chooses another: {listed}."] if others else []

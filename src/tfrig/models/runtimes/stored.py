@@ -1,0 +1,112 @@
+"""Pythons for runtimes, built in the store on first use."""
+
+import sys
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from tfrig.core.errors import UsageError
+from tfrig.core.process import Command
+from tfrig.envs import index, uv
+from tfrig.envs.conda import CondaPrefix
+from tfrig.envs.environment import ISOLATED, Environment
+from tfrig.envs.store import Entry
+
+# An older sysroot cannot load the wheels, and an older qemu crashes on this one.
+QEMU = CondaPrefix("qemu-arm64", ("qemu-execve-aarch64>=10.2", "sysroot_linux-aarch64>=2.34"))
+_WHEELS = "aarch64-manylinux_2_34"
+
+
+@dataclass
+class Stored:
+    environment: Environment
+
+    def plan(self) -> list[str]:
+        return self.environment.plan()
+
+    def ensure(self) -> None:
+        self.environment.ensure()
+
+    def command(self) -> Command:
+        return Command([self.environment.python], env=ISOLATED)
+
+
+@dataclass
+class Dated:
+    """The first requirement, with its dependencies as they were when it came out."""
+
+    name: str
+    python_version: str
+    requirements: tuple[str, ...]
+
+    def plan(self) -> list[str]:
+        return self._stored().plan()
+
+    def ensure(self) -> None:
+        self._date_entry.ensure(lambda folder: (folder / "date").write_text(str(self._look_up())))
+        self._stored().ensure()
+
+    def command(self) -> Command:
+        return self._stored().command()
+
+    def _stored(self) -> Stored:
+        return Stored(Environment(self.name, self.python_version, self.requirements, self._as_of()))
+
+    @property
+    def _date_entry(self) -> Entry:
+        """Kept, so that a warm store needs no network."""
+        return Entry(f"{self.name}-date", {"requirement": self.requirements[0]})
+
+    def _as_of(self) -> date:
+        entry = self._date_entry
+        return date.fromisoformat((entry.path / "date").read_text()) if entry.built else self._look_up()
+
+    def _look_up(self) -> date:
+        if published := index.newest(self.requirements[0], self.python_version):
+            return published.day + index.SETTLING
+        raise UsageError(f"The package index has no {self.requirements[0]}.", "Check the version.")
+
+
+class Emulated(Dated):
+    """The same for arm64, under qemu."""
+
+    def plan(self) -> list[str]:
+        brought = [str(prefix) for prefix in (QEMU, self._python) if not prefix.entry.built]
+        return brought if self._packages.built else [*brought, str(self._install())]
+
+    def ensure(self) -> None:
+        self._packages.ensure(lambda _: uv.run(self._install(), f"build {self.name} for arm64"))
+        QEMU.ensure()
+        self._python.ensure()
+
+    def command(self) -> Command:
+        qemu, python = QEMU.entry.path, self._python.entry.path
+        variables: dict[str, str | Path] = {
+            "PYTHONPATH": self._packages.path,
+            "PYTHONPYCACHEPREFIX": self._packages.path / "__pycache__",
+            "LD_LIBRARY_PATH": python / "lib",
+        }
+        cleared = ISOLATED | dict.fromkeys(("PYTHONDONTWRITEBYTECODE", "LD_PRELOAD"))
+        return Command(
+            [
+                *(qemu / "bin/qemu-execve-aarch64", "-L", qemu / "aarch64-conda-linux-gnu/sysroot"),
+                python / f"bin/python{self.python_version}",
+            ],
+            env=cleared | {"PYTHONNOUSERSITE": "1"} | {name: str(value) for name, value in variables.items()},
+        )
+
+    @property
+    def _python(self) -> CondaPrefix:
+        version = self.python_version
+        return CondaPrefix(f"python-{version}-arm64", (f"python={version}", "libstdcxx"), "linux-aarch64")
+
+    @property
+    def _packages(self) -> Entry:
+        return Entry(f"{self.name}-arm64", {"python": self.python_version, "pins": self.requirements})
+
+    def _install(self) -> Command:
+        return uv.command(
+            *("pip", "install", *self.requirements, "--target", self._packages.path, "--no-build"),
+            *("--python", sys.executable, f"--python-version={self.python_version}"),
+            *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._as_of()}T23:59:59Z"),
+        )

@@ -1,0 +1,123 @@
+"""The `slice` job."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from tfrig.core import console, files
+from tfrig.core.errors import SetupError, UsageError
+from tfrig.core.results import Report
+from tfrig.models import arrays, formats, runtimes
+from tfrig.models.graph import Cut
+from tfrig.models.model import Array, Model, Piece, Values
+from tfrig.models.request import Request
+from tfrig.models.runtimes.managed import Managed
+from tfrig.models.runtimes.runtime import Failure, Runtime
+from tfrig.models.tflite.model import LiteModel
+
+NO_RUNTIME = "none"
+_WRONG_IN_REFERENCE_KERNELS = {"LOCAL_RESPONSE_NORMALIZATION"}  # it leaves out the end of the window
+
+
+def slice_model(request: Request) -> Report | None:
+    if request.skip >= request.end:
+        raise UsageError(f"--skip {request.skip} leaves none of the first {request.end}.", "Keep it below N.")
+    suffix = formats.format_of(request.model)
+    if suffix == formats.SPEC:
+        from tfrig.models.nnapi.slicing import slice_spec
+
+        return slice_spec(request)
+    target = request.target(request.model.suffix or suffix)
+    targets = {"slice": target} | {role: target.with_suffix(f".{role}.npz") for role in ("inputs", "outputs")}
+    request.check(targets.values())
+    lite = LiteModel(request.model, request.graph) if suffix == formats.LITE else None
+    if lite:
+        lite.graph.slice(request.end, request.skip)  # a dry run refuses what a real one would
+    choices = [runtimes.named(name, suffix) for name in _runtime_names(request, lite)]
+    if request.options.dry_run:
+        tool = [] if lite else [formats.graph_tool(choices)]
+        for line in dict.fromkeys(line for runtime in (*tool, *choices[:1]) for line in runtime.plan()):
+            console.say(line)
+        console.say(f"# write {', '.join(map(str, targets.values()))}")
+        return None
+    with ExitStack() as stack:
+        logs, timeout = files.run_folder("slice"), request.options.timeout
+        for runtime in choices:
+            stack.enter_context(runtime.opened(logs / "runtime.log", timeout))
+        model = lite or formats.open_frozen(request.model, request.graph, choices, stack, logs, timeout)
+        return _write(request, model, choices, targets)
+
+
+def _runtime_names(request: Request, lite: LiteModel | None) -> list[str]:
+    """By default, the plainest kernels that can run the slice."""
+    if request.runtime:
+        return [] if request.runtime == NO_RUNTIME else [request.runtime]
+    if not lite:
+        return [formats.FROZEN_DEFAULT]
+    nodes = lite.graph.nodes[: request.end]
+    plainest = "builtin" if _WRONG_IN_REFERENCE_KERNELS & {node.type for node in nodes} else "ref"
+    return [f"litert:{plainest}", "litert"]
+
+
+def _write(request: Request, model: Model, choices: list[Runtime], targets: dict[str, Path]) -> Report:
+    graph = model.graph
+    cut, notes = graph.slice(request.end, request.skip), list(model.notes)
+    needed = {*cut.inputs, *graph.computing(cut.inputs).inputs}.intersection(graph.inputs)
+    values = {}
+    if choices or request.inputs:
+        values = arrays.inputs_for([model.tensors[name] for name in graph.inputs], needed, request.inputs)
+    with ExitStack() as drafts:
+        written = targets if choices else {"slice": targets["slice"]}
+        draft = {role: drafts.enter_context(files.atomic(path)) for role, path in written.items()}
+        if choices:
+            runtime, piece, values = _first_that_runs(choices, model, cut, values, draft["slice"])
+            arrays.save(draft["inputs"], arrays.by_name(piece.inputs, [values[name] for name in cut.inputs]))
+            arrays.save(draft["outputs"], {name: values[name] for name in cut.outputs})
+            notes.append(f"The reference outputs come from {runtime.name}.")
+        else:
+            model.piece(cut, values, alone=False).save(draft["slice"])
+            notes.append("Nothing ran the slice, so it has no reference outputs.")
+    for stale in set(targets.values()) - set(written.values()):
+        stale.unlink(missing_ok=True)
+    if model.suffix == formats.LITE and set(cut.outputs).intersection(graph.weights):
+        notes.append(
+            "Some outputs are unpacked weights, which XNNPACK does not fill: run it without that delegate."
+        )
+    return request.report(cut, runtime.name if choices else NO_RUNTIME, written, notes)
+
+
+def _first_that_runs(
+    choices: list[Runtime], model: Model, cut: Cut, inputs: Values, file: Path
+) -> tuple[Runtime, Piece, dict[str, Array]]:
+    for runtime in choices:
+        try:
+            return runtime, *_with_references(runtime, model, cut, dict(inputs), file)
+        except Failure as error:
+            failure = error
+    remedy = (
+        f"Choose a --runtime that has its operations, or cut without references: --runtime {NO_RUNTIME}. "
+        f"The log is {files.shown(runtime.log)}."
+    )
+    error_class = SetupError if failure.fatal else UsageError
+    raise error_class(f"The slice has no reference outputs, since {runtime.name} {failure.how}", remedy)
+
+
+def _with_references(
+    runtime: Runtime, model: Model, cut: Cut, values: dict[str, Array], file: Path
+) -> tuple[Piece, dict[str, Array]]:
+    def compute(by: Runtime, part: Cut, piece: Piece | None = None) -> None:
+        if part.outputs:
+            piece = piece or model.piece(part, values).save(by.scratch / f"model{model.suffix}")
+            values.update(arrays.by_name(piece.outputs, by.run(piece, [values[n] for n in part.inputs])))
+
+    graph = model.graph
+    compute(runtime, graph.computing(cut.inputs))
+    piece = model.piece(cut, values, alone=False).save(file)
+    weights = [name for name in cut.outputs if name in graph.weights]
+    if weights and model.suffix == formats.LITE and isinstance(runtime, Managed) and not runtime.kernels:
+        # XNNPACK would leave them unfilled. Unpacking is exact, so any kernels will do.
+        with runtimes.named("litert:ref", model.suffix).opened(runtime.log, None) as plain:
+            compute(plain, graph.computing(weights))
+        compute(runtime, graph.computing(name for name in cut.outputs if name not in weights))
+    else:
+        compute(runtime, cut, piece)
+    return piece, values
