@@ -36,7 +36,10 @@ def keras_version(backend: str) -> str:
 def cntk_libraries() -> Path:
     """A folder that CNTK needs on LD_LIBRARY_PATH."""
     for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), *_LIBRARY_FOLDERS):
-        links = {old: os.path.join(folder, new) for old, new in _OLD_MPI_NAMES.items()}
+        # Under their own names too: importing CNTK runs ldconfig, which would add those to the store.
+        links = {
+            name: os.path.join(folder, new) for old, new in _OLD_MPI_NAMES.items() for name in (old, new)
+        }
         if folder and all(map(os.path.exists, links.values())):
             break
     else:

@@ -25,13 +25,13 @@ class Environment:
     as_of: date | None = None
     undated: tuple[str, ...] = ()  # packages that `as_of` does not bound
     keep_downloads: bool = True
-    explained: bool = True  # see `store.Entry`
+    title: str = ""  # see `store.Entry`
 
     @property
     def entry(self) -> store.Entry:
         inputs = {"python": self.python_version, "pins": self.requirements, "layout": LAYOUT}
         dated = {"as-of": str(self.as_of)} if self.as_of else {}
-        return store.Entry(self.name, inputs | dated, self.explained)
+        return store.Entry(self.name, inputs | dated, self.title)
 
     @property
     def python(self) -> Path:

@@ -56,7 +56,9 @@ class Project:
         pure = survey and any((survey / "metadata").glob("*-none-any.whl"))
         python = interpreters.CURRENT if pure else python_version
         name = f"project-{self.folder.name}-py{python}"
-        entry = store.Entry(name, {"sources": self._digest(self._files)}, explained=False)
+        entry = store.Entry(
+            name, {"sources": self._digest(self._files)}, f"Building the project {self.folder}"
+        )
         path = entry.ensure(lambda path: self._build_wheel(path, interpreters.find(python)))
         return Built(next(path.glob("*.whl")), self.extras)
 
@@ -73,7 +75,9 @@ class Project:
         named = sorted({path for pattern in _METADATA_FILES for path in self.folder.glob(pattern)})
         digest = self._digest([str(path.relative_to(self.folder)) for path in named if path.is_file()])
         try:
-            return store.Entry("project", {"metadata": digest}, explained=False).ensure(build)
+            return store.Entry("project", {"metadata": digest}, f"Reading the project {self.folder}").ensure(
+                build
+            )
         except SetupError:
             return None
 

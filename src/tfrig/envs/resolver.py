@@ -1,8 +1,8 @@
 """Fit the user's requirements to a release's pins."""
 
-import json
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -109,20 +109,24 @@ class Resolver:
                     uv.lines(uv.run(command, f"add your requirements to TensorFlow {version}"))
                 )
             except SetupError as error:
-                raise type(error)(_plainly(error.problem, folder), error.remedy) from None
+                raise type(error)(_plainly(error.problem), error.remedy) from None
         return {name: pin for name, pin in solution.items() if name != USER and name not in TENSORFLOWS}
 
 
 def _stub(folder: Path, name: str, version: str, needs: Sequence[str] = ()) -> str:
-    """A package that exists only for the resolver; returns its requirement."""
-    (folder / name).mkdir()
-    fields = {"name": name, "version": version, "dependencies": list(needs)}
-    table = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
-    (folder / name / "pyproject.toml").write_text(f"[project]\n{table}")
-    return f"{name} @ {(folder / name).as_uri()}"
+    """An empty wheel that exists only for the resolver; returns its requirement."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    with zipfile.ZipFile(path := folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        lines = [*fields, *(f"Requires-Dist: {need}" for need in needs)]
+        wheel.writestr(f"{stem}.dist-info/METADATA", "".join(f"{line}\n" for line in lines))
+    return f"{name} @ {path.as_uri()}"
 
 
-def _plainly(problem: str, folder: Path) -> str:
-    """uv's explanation, without the stubs' scaffolding."""
+def _plainly(problem: str) -> str:
+    """uv's explanation, without the scaffolding."""
     problem = re.sub(rf"\s+And because only {USER}==0 is available.*", "", problem, flags=re.DOTALL)
-    return re.sub(rf"{USER}(==0)? depends on", "you require", problem).replace(str(folder), "")
+    problem = re.sub(r"error: No solution found.*\s+cause: ", "", problem)
+    return re.sub(
+        rf"{USER}(==0)?", "your requirements", re.sub(rf"{USER}(==0)? depends on", "you require", problem)
+    )

@@ -52,7 +52,8 @@ def stack(release: Release, wanted: Requirements, as_of: date | None = None, dro
         found = Resolver(base.interpreter(), pins, named, direct, wanted.constraints, as_of).resolve()
         (path / "pins.json").write_text(json.dumps([pins, found]))
 
-    resolution = store.Entry(f"resolution-{base.name}", inputs, explained=False).ensure(resolve)
+    title = f"Fitting your requirements to {release}"
+    resolution = store.Entry(f"resolution-{base.name}", inputs, title).ensure(resolve)
     pins, found = json.loads((resolution / "pins.json").read_text())
     added = {name: pin for name, pin in found.items() if pin != pins.get(name)}
     gave_way = [
@@ -61,8 +62,8 @@ def stack(release: Release, wanted: Requirements, as_of: date | None = None, dro
     # A changed pin gets a whole environment: two copies of one package on the path are never safe.
     lines = (*wanted.options, *((pins | added) if gave_way else added).values())
     comments = tuple(f"# {digest}" for digest in archives)  # a rebuilt archive keeps its name
-    top = Environment(f"added-{base.name}", base.python_version, (*comments, *lines), explained=False)
-    layers = [replace(top, keep_downloads=not drop)] if added else []
+    top = Environment(f"added-{base.name}", base.python_version, (*comments, *lines))
+    layers = [replace(top, keep_downloads=not drop, title=f"Installing them for {release}")] if added else []
     return Stack(
         [*layers, *([] if gave_way else [base])], [p.sources for p in projects if p.sources], gave_way
     )

@@ -34,7 +34,7 @@ def downloading() -> AbstractContextManager[None]:
 class Entry:
     name: str
     inputs: Mapping[str, Any]  # as JSON; all that decides the content
-    explained: bool = True  # an older entry of this name is its predecessor, so say what has changed
+    title: str = ""  # for the progress line, where entries of one name are not each other's successors
 
     @property
     def path(self) -> Path:
@@ -67,7 +67,9 @@ class Entry:
 
     def _build(self, build: Callable[[Path], object], reason: str) -> None:
         path = self.path
-        with console.step(f"Rebuilding {self.name} ({reason})" if reason else f"Building {self.name}"):
+        with console.step(
+            f"Rebuilding {self.name} ({reason})" if reason else self.title or f"Building {self.name}"
+        ):
             _delete(path)
             try:
                 path.mkdir()
@@ -83,7 +85,7 @@ class Entry:
         if self.path.exists():
             return "it was left incomplete"
         older = [path for path in folders() if name_of(path) == files.file_name(self.name) and stamp(path)]
-        if not older or not self.explained:
+        if not older or self.title:
             return ""
         before = _facts(stamp(max(older, key=os.path.getmtime))["inputs"])
         now = _facts(json.loads(json.dumps(self.inputs)))
