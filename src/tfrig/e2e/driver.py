@@ -7,6 +7,7 @@ import tempfile
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,20 +43,23 @@ def run_suite(request: Request, options: Options, show_commands: bool = False) -
         with tempfile.TemporaryDirectory(prefix="tfrig-") as folder:
             _print_inner_commands(_jobs(request, runs, labels, Path(folder)), options)
         return None
-    jobs = _jobs(request, runs, labels, request.run_dir or files.run_folder("e2e"))
-    slots = options.jobs or cores()
+    run_dir = request.run_dir or files.run_folder("e2e")
+    jobs, slots = _jobs(request, runs, labels, run_dir), options.jobs or cores()
 
     def attempt(job: Job) -> Result:
         result = _contained(job, lambda: _attempt(job, options))
         console.note(f"{result.outcome}: {result.name} on {result.target}")
         return result
 
-    results = parallel(attempt, jobs, slots, weight=lambda job: _ranks(job) or slots)
-    written = _write_baselines(jobs, results)
-    history.record(request.root, runs, results)
-    summary = [f"Wrote {files.shown(path)}" for path in written]
-    if any(result.outcome.bad for result in results):
-        summary.append("Add --failed to run only the failures again.")
+    with files.locked(run_dir / ".lock"):
+        results = parallel(attempt, jobs, slots, weight=lambda job: _ranks(job) or slots)
+        summary = [f"Wrote {files.shown(path)}" for path in _write_baselines(jobs, results)]
+    if request.pythons and not any(run.python for run in runs):
+        summary.append("--python was not used: none of these tests has `isPythonTest`.")
+    with suppress(OSError):  # the verdicts matter more than the record
+        history.record(request.root, runs, results)
+        if any(result.outcome.bad for result in results):
+            summary.append("Add --failed to run only the failures again.")
     return Report("e2e", results, summary=summary)
 
 
@@ -108,7 +112,7 @@ def _attempt(job: Job, options: Options) -> Result:
     if baseline and not job.request.update:
         return _judged(result, matcher.compare(cases, baseline, job.log), baseline)
     destination = baseline or baselines.new(test.folder, platform)
-    if release and job.request.tf:
+    if release and (job.request.tf or job.request.failed):  # not all of the test's releases have a say
         destination = baselines.own(destination, release)
     result.details["new_baseline"] = files.shown(destination)
     return _judged(result, matcher.fitness(cases, job.log), destination)

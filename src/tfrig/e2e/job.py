@@ -82,8 +82,9 @@ class Job:
     def execute(self, timeout: float | None, **extra: str) -> Result:
         """Run the script. A pass here says nothing about its output yet."""
         notes = self.folder / ".notes"
-        with pythons.activated(self.run) as variables, files.locked(self.folder / ".lock"):
-            for stale in (self.log, notes):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with pythons.activated(self.run) as variables:
+            for stale in (self.log, notes, *self.folder.glob("*.logrank*")):
                 stale.unlink(missing_ok=True)
             with self._unsplittable(self.command(variables | extra)) as command:
                 finished = process.run(command, self.log, timeout or self.run.test.definition.timeout)

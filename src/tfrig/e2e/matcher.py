@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from itertools import compress, count
-from operator import ne
+from operator import gt, sub
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from tfrig.e2e.patterns import Case, Placeholder, decoded, value
 from tfrig.e2e.selection import Selection, select
 
 MOST_SHOWN = 3  # lines that differ, for each case
-MOST_POINTS = 1000
+MOST_POINTS = 500
 
 
 @dataclass
@@ -57,90 +57,92 @@ def compare(cases: Sequence[Case], baseline: Path, log: Path) -> list[Verdict]:
 
 def fitness(cases: Sequence[Case], log: Path) -> list[Verdict]:
     """Whether a log could be a baseline: every case finds lines in it, and their numbers are finite."""
-    return [
-        Verdict(one.case.name, len(one.lines), _unfit(one, "log"), []) for one in select(cases, log, "log")
-    ]
+    return [Verdict(one.case.name, one.count, _unfit(one, "log"), []) for one in select(cases, log, "log")]
 
 
 def _judge(expected: Selection, actual: Selection) -> Verdict:
     case = expected.case
-    series = list(zip(case.placeholders, expected.columns, actual.columns, strict=True))
-    misses = [_misses(*one) for one in series]
+    misses = [_misses(expected, actual, number) for number in range(len(case.placeholders))]
     problems = (
         _unfit(expected, "baseline"),
         _unfit(actual, "log"),
-        _miscount(expected.lines, actual.lines),
+        _miscount(expected, actual),
         "\n".join(_differences(expected, actual, misses)),
     )
     charts = [
-        _chart(f"{case.name}: {placeholder.label}", ours, theirs)
-        for (placeholder, ours, theirs), missed in zip(series, misses, strict=True)
-        if missed or (ours and not placeholder.integer)
+        _chart(f"{case.name}: {placeholder.label}", expected.doubles(number), actual.doubles(number))
+        for number, placeholder in enumerate(case.placeholders)
+        if misses[number] or (expected.count and not placeholder.integer)
     ]
-    return Verdict(case.name, len(actual.lines), "\n".join(filter(None, problems)), charts)
+    return Verdict(case.name, actual.count, "\n".join(filter(None, problems)), charts)
 
 
 def _unfit(selection: Selection, what: str) -> str:
-    if not selection.lines:
+    if not selection.count:
         patterns = ", ".join(repr(pattern.text) for pattern in selection.case.patterns)
         return f"No line of the {what} matches {patterns}."
-    for placeholder, column in zip(selection.case.placeholders, selection.columns, strict=True):
-        if placeholder.integer:
-            suspects = {number for number in set(column) if not number.isdigit()}
-            wrong = {number for number in suspects if not math.isfinite(value(number))}
-            index = next(compress(count(), map(wrong.__contains__, column))) if wrong else None
-        elif all(map(math.isfinite, column)):
-            index = None
-        else:
-            index = list(map(math.isfinite, column)).index(False)
-        if index is not None:
-            line = _quoted(selection.lines[index])
+    for number, placeholder in enumerate(selection.case.placeholders):
+        if placeholder.integer and not any(map(selection.integers(number).__contains__, "nN#")):
+            continue  # every spelling of nan and inf has one of those
+        if not all(map(math.isfinite, values := selection.doubles(number))):
+            line = _quoted(selection.line(list(map(math.isfinite, values)).index(False)))
             return f"The {what} has no finite number for `{placeholder.label}`:\n  {what}: {line}"
     return ""
 
 
-def _miscount(expected: list[str], actual: list[str]) -> str:
-    if not expected or not actual or len(expected) == len(actual):
+def _miscount(expected: Selection, actual: Selection) -> str:
+    if not expected.count or not actual.count or expected.count == actual.count:
         return ""
-    counts = f"The log has {text.count(len(actual), 'matching line')} and the baseline has {len(expected)}."
-    if len(actual) > len(expected):
-        return f"{counts}\n  first extra: {_quoted(actual[len(expected)])}"
-    return f"{counts}\n  first missing: {_quoted(expected[len(actual)])}"
+    counts = f"The log has {text.count(actual.count, 'matching line')} and the baseline has {expected.count}."
+    if actual.count > expected.count:
+        return f"{counts}\n  first extra: {_quoted(actual.line(expected.count))}"
+    return f"{counts}\n  first missing: {_quoted(expected.line(actual.count))}"
 
 
-def _misses(placeholder: Placeholder, expected: Any, actual: Any) -> list[int]:
-    """Where two columns disagree, as far as the shorter goes."""
-    if expected == actual:
-        return []
-    unequal = compress(count(), map(ne, expected, actual))
+def _misses(expected: Selection, actual: Selection, number: int) -> list[int]:
+    """Where the two disagree on a placeholder, as far as the shorter goes."""
+    placeholder = expected.case.placeholders[number]
     if placeholder.integer:
-        return [index for index in unequal if not _same_number(expected[index], actual[index])]
-    allowed = placeholder.allowed
-    return [at for at in unequal if not abs(expected[at] - actual[at]) <= allowed(expected[at])]
+        if (ours := expected.integers(number)) == (theirs := actual.integers(number)):
+            return []
+        return list(compress(count(), map(_other_number, ours.split(), theirs.split())))
+    if (wanted := expected.doubles(number)) == (found := actual.doubles(number)):
+        return []
+    return list(compress(count(), map(gt, _gaps(wanted, found), placeholder.allowed(wanted))))
 
 
-def _same_number(expected: str, actual: str) -> bool:
+def _gaps(expected: Sequence[float], actual: Sequence[float]) -> Iterator[float]:
+    return map(abs, map(sub, expected, actual))
+
+
+def _other_number(expected: str, actual: str) -> bool:
     try:
-        return Decimal(expected) == Decimal(actual)
+        return expected != actual and Decimal(expected) != Decimal(actual)
     except InvalidOperation:
-        return False
+        return True
 
 
 def _differences(expected: Selection, actual: Selection, misses: list[list[int]]) -> Iterator[str]:
     wrong = sorted(set().union(*misses))
     for index in wrong[:MOST_SHOWN]:
         yield f"Matching line {index + 1} differs:"
-        yield f"  baseline: {_quoted(expected.lines[index])}"
-        yield f"  log:      {_quoted(actual.lines[index])}"
+        yield f"  baseline: {_quoted(expected.line(index))}"
+        yield f"  log:      {_quoted(actual.line(index))}"
         for number, placeholder in enumerate(expected.case.placeholders):
             if index in misses[number]:
-                yield _difference(placeholder, expected.columns[number][index], actual.columns[number][index])
+                yield _difference(placeholder, _shown(expected, number, index), _shown(actual, number, index))
     if len(wrong) > MOST_SHOWN:
         yield f"{len(wrong)} lines differ in all."
 
 
-def _difference(placeholder: Placeholder, expected: Any, actual: Any) -> str:
-    tolerance = f"{placeholder.allowed(value(expected)):.6g}"
+def _shown(selection: Selection, number: int, index: int) -> str:
+    if selection.case.placeholders[number].integer:
+        return selection.integers(number).split(" ", index + 1)[index]
+    return repr(selection.doubles(number)[index])
+
+
+def _difference(placeholder: Placeholder, expected: str, actual: str) -> str:
+    tolerance = f"{next(placeholder.allowed([value(expected)])):.6g}"
     if placeholder.relative:
         tolerance += f" ({placeholder.tolerance:g}%)"
     gap = abs(value(actual) - value(expected))
@@ -151,17 +153,16 @@ def _quoted(line: str) -> str:
     return text.redact(decoded(line[:8192])).rstrip()[:500] + (" ..." if len(line) > 500 else "")
 
 
-def _chart(title: str, expected: Any, actual: Any) -> dict[str, Any]:
+def _chart(title: str, expected: Sequence[float], actual: Sequence[float]) -> dict[str, Any]:
     """A long series keeps the pair that differs most in each stretch."""
-    ours, theirs = (list(map(value, one)) if isinstance(one, list) else one for one in (expected, actual))
-    longest = max(len(ours), len(theirs))
+    longest = max(len(expected), len(actual))
     step = math.ceil(longest / MOST_POINTS)
     picks = []
     for start in range(0, longest, step):
-        gaps = list(map(abs, map(float.__sub__, ours[start : start + step], theirs[start : start + step])))
+        gaps = list(_gaps(expected[start : start + step], actual[start : start + step]))
         picks.append(start + gaps.index(max(gaps)) if gaps else start)
     lines = {
         name: [series[pick] for pick in picks if pick < len(series)]
-        for name, series in (("baseline", ours), ("log", theirs))
+        for name, series in (("baseline", expected), ("log", actual))
     }
     return chart(title, "matching line" if step == 1 else f"stretch of {step} matching lines", lines)

@@ -3,7 +3,10 @@
 import functools
 import math
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
+from operator import mul
 
 from tfrig.core.errors import UsageError
 
@@ -27,8 +30,11 @@ class Placeholder:
     tolerance: float = 0.0
     relative: bool = False  # then the tolerance is in percent of the baseline's value
 
-    def allowed(self, expected: float) -> float:
-        return abs(expected * (self.tolerance / 100)) if self.relative else self.tolerance
+    def allowed(self, expected: Iterable[float]) -> Iterator[float]:
+        """The largest difference from each of the baseline's values."""
+        if self.relative:
+            return map(abs, map(mul, expected, repeat(self.tolerance / 100)))
+        return repeat(self.tolerance)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfrig.core.errors import UsageError, suggestion
+from tfrig.core.settings import convert
 from tfrig.e2e import tags
 from tfrig.e2e.suite import Test
 from tfrig.e2e.tags import Platform
@@ -36,6 +37,13 @@ class Request:
     create: bool
     failed: bool
 
+    def __post_init__(self) -> None:
+        convert(self.mpi_args or "", list[str], "--mpi-args", split=True)  # only to check its quotes
+        if self.tf and self.pythons:
+            raise UsageError("--tf and --python both choose the Python.", "Give one of them.")
+        if self.tf is not None:
+            releases.select(self.tf)
+
     def platforms(self, system: str) -> list[Platform]:
         devices = [device for device in self.devices if device == "cpu" or self.build_sku == "gpu"]
         if not devices:
@@ -58,8 +66,6 @@ class Run(NamedTuple):
 
 def runs(request: Request, tests: Sequence[Test]) -> list[Run]:
     """A test that cannot be read gets one run, whatever the tag: nobody knows its tags."""
-    if request.tf and request.pythons:
-        raise UsageError("--tf and --python both choose the Python.", "Give one of them.")
     platforms = request.platforms(host_os())
     planned = [run for test in tests for run in _runs(request, test, platforms)]
     if not planned:

@@ -2,11 +2,10 @@
 
 import codecs
 import functools
-import sys
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tfrig.core.errors import UsageError
 from tfrig.core.files import MIB
@@ -19,42 +18,58 @@ _DENSE = 10  # hits in a sample, from which it pays to split the whole block
 
 
 class Selection:
-    """A case's lines, and a column for each placeholder: doubles, or for exactness the text of integers."""
+    """A case's lines and their numbers. Both are kept as a text for each block, which is compact."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
-        self.lines: list[str] = []
-        self.columns: list[Any] = [[] if one.integer else array("d") for one in case.placeholders]
-        self._literals = sorted({text for one in case.patterns for text in one.literals}, key=len)[::-1]
+        self.count = 0
+        self._texts: list[str] = []
+        self._starts: list[int] = []
+        self._integers: list[list[str]] = [[] for _ in case.placeholders]
+        self._doubles = [array("d") for _ in case.placeholders]
+        literals = {text for pattern in case.patterns for text in pattern.literals}
+        self._literals = sorted(literals, key=lambda text: (-len(text), text))
+
+    def line(self, index: int) -> str:
+        block = bisect_right(self._starts, index) - 1
+        return self._texts[block].split("\n")[index - self._starts[block]]
+
+    def integers(self, placeholder: int) -> str:
+        """As they are written, between spaces: a double would not hold every one."""
+        return " ".join(self._integers[placeholder])
+
+    def doubles(self, placeholder: int) -> Sequence[float]:
+        return self._doubles[placeholder] or _doubles(self.integers(placeholder).split())
 
     def read(self, block: str, all_lines: Callable[[], list[str]]) -> None:
+        """Only lines with the case's rarest piece of text get as far as a regex."""
         sample = block[:_SAMPLE]
         rarest = min(self._literals, key=sample.count, default="")
-        if sample.count(rarest) < _DENSE and rarest:
-            lines = list(_lines_with(rarest, block))
+        if rarest and sample.count(rarest) < _DENSE:
+            self._keep(list(_lines_with(rarest, block)))
         else:
-            lines = [line for line in all_lines() if rarest in line]
-        if lines:
-            self._keep(lines)
+            self._keep([line for line in all_lines() if rarest in line])
 
     def _keep(self, lines: list[str]) -> None:
-        # A pattern matches once a line at most, so as many matches as lines means that none is left out.
-        text = "\n".join(lines)
-        found: list[Sequence[str]] = []
+        if not lines:
+            return
+        text, columns = "\n".join(lines), []
         for pattern in self.case.patterns:
-            matches = pattern.regex.findall(text)
-            if len(matches) < len(lines):
+            pieces, step = pattern.regex.split(text), len(pattern.placeholders) + 1
+            if len(pieces) <= len(lines) * step:  # it matches once a line at most
                 for other in self.case.patterns:
                     lines = list(filter(other.regex.search, lines))
-                return self._keep(lines) if lines else None
-            if len(pattern.placeholders) > 1:
-                found.extend(zip(*matches, strict=True))
-            elif pattern.placeholders:
-                found.append(matches)
-        self.lines += lines
-        for column, numbers in zip(self.columns, found, strict=True):
-            column.extend(map(sys.intern, numbers) if isinstance(column, list) else _doubles(numbers))
-        return None
+                self._keep(lines)
+                return
+            columns += [pieces[group::step] for group in range(1, step)]
+        for number, placeholder in enumerate(self.case.placeholders):
+            if placeholder.integer:
+                self._integers[number].append(" ".join(columns[number]))
+            else:
+                self._doubles[number].fromlist(_doubles(columns[number]))
+        self._texts.append(text)
+        self._starts.append(self.count)
+        self.count += len(lines)
 
 
 def select(cases: Sequence[Case], log: Path, what: str) -> list[Selection]:
@@ -75,11 +90,16 @@ def _doubles(numbers: Sequence[str]) -> list[float]:
 
 
 def _lines_with(literal: str, block: str) -> Iterator[str]:
-    end = 0
-    while (hit := block.find(literal, end)) >= 0:
+    """One character is found many times faster than a text, so seek the rarest for as long as that pays."""
+    sought = max(literal, key=lambda character: block.find(character, 0, _SAMPLE) % _SAMPLE)
+    end = false_leads = 0
+    while (hit := block.find(sought, end)) >= 0:
         end = block.find("\n", hit)
         end = len(block) if end < 0 else end
-        yield block[block.rfind("\n", 0, hit) + 1 : end]
+        if literal in (line := block[block.rfind("\n", 0, hit) + 1 : end]):
+            yield line
+        elif (false_leads := false_leads + 1) > 20 + end // _SAMPLE:
+            sought = literal
 
 
 def _blocks(log: Path, what: str) -> Iterator[str]:

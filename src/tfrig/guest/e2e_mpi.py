@@ -51,7 +51,7 @@ def launch(shell: Dict[str, str], given: List[str], job: List[str]) -> int:
     outputs = rank_logs(spool)
     # A script that sets LogFileName labels the ranks' lines itself, and its baseline has these bare.
     join(outputs, sys.stdout.buffer, labelled=not shell["LogFileName"])
-    written = rank_logs(folder, shell["LogFileName"]) if shell["LogFileName"] else []
+    written = rank_logs(folder, shell["LogFileName"]) if shell["LogFileName"] and not status else []
     problem = _loneliness(outputs, written, _OPEN_MPI_STOPS if flags_for is _mpich else _MPICH_STOPS)
     shutil.rmtree(spool)
     if problem:

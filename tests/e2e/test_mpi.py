@@ -1,0 +1,112 @@
+"""Real launchers and real MPI programs, on this host only."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.needs("mpiexec.openmpi", "mpiexec.mpich", "mpicc.openmpi", "mpicc.mpich")
+MPIS = ["openmpi", "mpich"]
+# The last rank prints first. It does not say how many ranks it sees.
+SUM = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+  int rank, sum;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  usleep(100000 * (2 - rank));
+  printf("sum %d", sum);
+  fflush(stdout);
+  return MPI_Finalize();
+}
+"""
+RANK = "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mpi")
+    for mpi in MPIS:
+        subprocess.run([f"mpicc.{mpi}", "-xc", "-", "-o", folder / mpi], input=SUM, text=True, check=True)
+    return folder
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_ranks_meet_and_their_output_is_in_order(sourced, built, mpi):
+    done = sourced("cntkmpirun '-n 3' a", TEST_CNTK_BINARY=built / mpi, MPI_BINARY=f"mpiexec.{mpi}")
+    assert done.returncode == 0
+    assert done.lines[1:] == [f"MPI Rank {rank}: sum 3" for rank in range(3)]
+    assert not list(Path("run").iterdir())
+
+
+@pytest.mark.parametrize(("launcher", "library"), [MPIS, MPIS[::-1]])
+def test_a_program_of_the_other_mpi_fails_though_the_script_exits_0(suite, built, launcher, library):
+    suite.add("a", f"runRanks '-n 2' {built / library}; exit 0", cases="", common=True)
+    ran = suite.run("--mpi", f"mpiexec.{launcher}")
+    assert ran.code == 1
+    assert "never met" in ran.results[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("body", "alone"),
+    [
+        ("echo rank 0 of 1", True),
+        ("echo using 1 out of 1 MPI nodes", True),
+        ('touch "$TEST_RUN_DIR/log_train.logrank0"', True),
+        (f"echo rank {RANK} of 12; touch $TEST_RUN_DIR/log_train.logrank{RANK}", False),
+    ],
+)
+def test_ranks_that_believe_they_are_alone(sourced, program, body, alone):
+    variables = {"TEST_CNTK_BINARY": program("job", body), "MPI_BINARY": "mpiexec.mpich"}
+    done = sourced("LogFileName=log; cntkmpirun '-n 2' a", **variables)
+    assert (done.returncode, "never met" in done.stdout) == (alone, alone)
+    assert sourced("LogFileName=log; cntkmpirun '-n 1' a", **variables).returncode == 0
+
+
+def test_rank_logs_are_joined_by_number_and_mpi_mode_stays_on(sourced, program):
+    binary = program("job", f'echo bare; echo "I am {RANK}" > "$TEST_RUN_DIR/log_train.logrank{RANK}"')
+    script = "LogFileName=log; cntkmpirun '-n 11' a >/dev/null; cntkrun a; printRankLogs"
+    done = sourced(script, TEST_CNTK_BINARY=binary, MPI_BINARY="mpiexec.mpich")
+    assert done.lines[1:] == ["bare"] * 11 + [f"MPI Rank {rank}: I am {rank}" for rank in range(11)]
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_a_rank_that_fails_gives_its_status(sourced, program, mpi):
+    done = sourced(
+        "cntkmpirun '-n 2' a", TEST_CNTK_BINARY=program("job", "exit 9"), MPI_BINARY=f"mpiexec.{mpi}"
+    )
+    assert done.returncode == 9
+
+
+@pytest.mark.parametrize(
+    ("mpi", "hosts"),
+    [
+        ("openmpi", "--host localhost:2 --mca oob_tcp_if_include lo --mca btl self,vader --mca pml ob1"),
+        ("mpich", "-hosts 127.0.0.1:2 -launcher fork -localhost 127.0.0.1 -genv UCX_TLS self,sm"),
+    ],
+)
+def test_host_options_pass_through(suite, built, mpi, hosts):
+    suite.add("a", f"runRanks '-n 2' {built / mpi}", cases="", common=True)
+    ran = suite.run("--mpi", f"mpiexec.{mpi}", "--mpi-args", hosts)
+    log = Path(ran.results[0]["log"]).read_text()
+    assert ran.code == 0
+    assert f"{hosts} -n 2 " in log
+    assert "MPI Rank 1: sum 1" in log
+    assert "--oversubscribe" not in log
+    assert ("-x PATH" in log) == (mpi == "openmpi")
+
+
+def test_a_timeout_keeps_what_the_ranks_printed(suite):
+    suite.add("a", "runRanks '-n 2' bash -c 'echo started; sleep 600'", cases="", common=True)
+    ran = suite.run("--mpi", "mpiexec.mpich", "--timeout", 4)
+    assert "timed out" in ran.results[0]["message"]
+    assert "MPI Rank 1: started" in Path(ran.results[0]["log"]).read_text()
+
+
+def test_a_missing_launcher_is_an_error(suite):
+    suite.add("a", "runRanks '-n 2' true; true", cases="", common=True)
+    ran = suite.run("--mpi", "no-such-mpiexec")
+    assert (ran.code, "apt-get install" in ran.output) == (3, True)

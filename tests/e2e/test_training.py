@@ -1,0 +1,83 @@
+"""Real TensorFlow releases and real CNTK."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tfrig.core.errors import SetupError
+from tfrig.e2e import pythons
+from tfrig.e2e.plan import Run
+from tfrig.e2e.tags import Platform
+from tfrig.e2e.testcases import Definition
+from tfrig.envs import releases, tensorflow
+
+VERSION = "python -c 'import importlib.util as u; print(u.find_spec(\"tensorflow\").origin)'"
+
+
+@pytest.fixture
+def example(tfrig, checkout):
+    return lambda *words, **env: tfrig(
+        "e2e", "--root", checkout / "examples/e2e", *words, env=env, report=True
+    )
+
+
+@pytest.mark.needs("mpiexec.openmpi")
+def test_the_example_suite_trains(example):
+    ran = example("--mpi", "mpiexec.openmpi", "--html", "page.html")
+    assert ran.code == 0
+    assert [one["target"] for one in ran.results] == [
+        "cntk",
+        "cntk",
+        *map(str, releases.select(releases.DEFAULT)),
+    ]
+    for result in ran.results[2:]:
+        assert f"TensorFlow {result['target']}\n" in Path(result["log"]).read_text()
+    assert "<polyline" in Path("page.html").read_text()
+
+
+@pytest.mark.needs("mpiexec.openmpi")
+def test_another_learning_rate_turns_every_example_red(example):
+    ran = example("--mpi", "mpiexec.openmpi", "--tf", "1.15", LEARNING_RATE="0.205")
+    assert [(one["outcome"], "tolerance" in one["message"]) for one in ran.results] == [("failed", True)] * 3
+
+
+def test_the_tolerances_hold_on_other_kernels(example):
+    """The maths libraries can be held to the instructions of an older CPU."""
+    older = {"ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_ENABLE_INSTRUCTIONS": "SSE4_2", "MKL_CBWR": "COMPATIBLE"}
+    assert example("--tag", "quick", "--tf", "latest", TF_ENABLE_ONEDNN_OPTS="1", **older).code == 0
+
+
+@pytest.mark.needs("mpiexec.mpich")
+def test_cntk_under_the_wrong_launcher_fails(example):
+    ran = example("--mpi", "mpiexec.mpich", "--test", "cntk/two-ranks")
+    assert (ran.code, "never met" in ran.output) == (1, True)
+
+
+def test_a_release_gets_its_own_baseline_and_leaves_the_shared_one(suite):
+    script = f"{VERSION}; [[ $TEST_TF_RELEASE == 2.* ]] && echo loss = 2 || echo loss = 1"
+    folder = suite.add("a", script, yml="tf: 1.15,2.7")
+    ran = suite.run()
+    assert [(one["target"], one["outcome"]) for one in ran.results] == [
+        ("1.15.5", "passed"),
+        ("2.7.4", "failed"),
+    ]
+    for words in (["--failed"], ["--tf", "2.7"]):
+        assert suite.run(*words, "--update-baseline").code == 0
+        assert (folder / "baseline.txt").read_text() == "loss = 1.0\n"
+        assert "tf-2.7.4" in (folder / "baseline.tf2.7.txt").read_text()
+        assert suite.run().code == 0
+        (folder / "baseline.tf2.7.txt").unlink()
+
+
+def test_a_cpu_build_never_passes_for_a_gpu(suite):
+    suite.add("a", yml="backend: cntk")
+    assert suite.run("--device", "gpu").code == 3
+
+
+def test_a_tensorflow_that_sees_no_gpu_is_an_error(monkeypatch):
+    cpu_build = tensorflow.environment(releases.select_one("1.15"))
+    monkeypatch.setattr(pythons, "environment", lambda run: cpu_build)
+    run = Run(SimpleNamespace(definition=Definition()), Platform("release", "gpu", "linux", "gpu"), "1.15.5")
+    with pytest.raises(SetupError, match="sees no GPU"), pythons.activated(run):
+        pass
