@@ -36,8 +36,12 @@ def output_folder(*parts: str) -> Path:
 
 def run_folder(job: str) -> Path:
     """A new folder for one run's logs, so that runs at the same time never share a file."""
-    folder = output_folder(job, f"{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}")
-    return folder if not any(folder.iterdir()) else run_folder(job)
+    folder = output_folder(job) / f"{time.strftime('%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return run_folder(job)
+    return folder
 
 
 def shown(path: Path) -> str:

@@ -36,6 +36,8 @@ class Release:
 def package(version: Version, gpu: bool = False) -> str:
     if (platform.system(), platform.machine()) != PINNED_PLATFORM:
         return "tensorflow"  # the only name that other platforms have
+    if version.is_prerelease:
+        return "tensorflow"  # the only name whose release candidates stay published
     return str(gates(version)["gpu_package" if gpu else "cpu_package"])
 
 

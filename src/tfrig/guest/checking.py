@@ -23,6 +23,11 @@ class Skip(Exception):
     pass
 
 
+def skip_if(reason: str) -> None:
+    if reason:
+        raise Skip(reason)
+
+
 def import_tensorflow(home: str) -> str:
     move_home(home)
     return str(load("tensorflow:__version__"))

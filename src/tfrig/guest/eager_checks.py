@@ -5,13 +5,14 @@ from typing import Any, Callable, Iterator, Type
 
 import tensorflow as tf
 
-from .checking import Facts, Skip, Wrong
+from .checking import Facts, Skip, Wrong, skip_if
 from .forks import load
 
 Function = Callable[[Any], Any]
 
 
 def prepare(facts: Facts) -> None:
+    skip_if(facts["lacks_eager"])
     if facts["enable_eager"]:
         load(facts["enable_eager"])()
 
@@ -70,11 +71,13 @@ def list_devices(facts: Facts) -> Facts:
 
 
 def check_numerics(facts: Facts) -> None:
+    skip_if(facts["lacks_refusals"])
     with _raises(RuntimeError, "add_check_numerics_ops() is not compatible with eager execution"):
         load(facts["classic"]).add_check_numerics_ops()
 
 
 def summary_ops(facts: Facts) -> None:
+    skip_if(facts["lacks_refusals"])
     summary = load(facts["classic"]).summary
     parts = [summary.scalar("x", tf.constant(42)), summary.histogram("y", tf.constant([1, 3, 3, 7]))]
     refusal = "Merging tf.summary.* ops is not compatible with eager execution"
@@ -85,6 +88,7 @@ def summary_ops(facts: Facts) -> None:
 
 
 def file_writer(facts: Facts) -> None:
+    skip_if(facts["lacks_refusals"])
     with _raises(RuntimeError, facts["file_writer_error"]):
         load(facts["classic"]).summary.FileWriter("events")
 
@@ -100,7 +104,8 @@ def _square(x: Any) -> Any:
 def _derivative(function: Function, facts: Facts) -> Function:
     def derivative(x: Any) -> Any:
         if facts["gradients_function"]:
-            return load(facts["gradients_function"])(function, [0])(x)[0]
+            # Up to 1.10 it refuses a function that has annotations.
+            return load(facts["gradients_function"])(lambda x: function(x))(x)[0]
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = function(x)

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .checking import Facts, Wrong
+from .checking import Facts, Wrong, skip_if
 from .forks import load
 
 LEAST_ACCURACY = 0.95
-# Each epoch sees the digits moved by a pixel, which stretches 4,000 of them to a safe margin.
-SHIFTS = ((0, 1), (1, 0), (0, -1), (-1, 0), (0, 0))
-LEARNING_RATES = (0.01, 0.01, 0.007, 0.003, 0.001)
+LEARNING_RATES = (0.007, 0.007, 0.007, 0.003, 0.001)  # one for each epoch
 
 
 def prepare(facts: Facts) -> None:
@@ -32,12 +30,12 @@ def network(keras: Any) -> Any:
         [
             layers.Conv2D(24, 6, strides=2, activation="relu", input_shape=(28, 28, 1)),
             layers.MaxPooling2D(),
-            layers.Conv2D(32, 3, activation="relu"),
+            layers.Conv2D(48, 3, activation="relu"),
             layers.Flatten(),
             layers.Dense(10, activation="softmax"),
         ]
     )
-    model.compile(keras.optimizers.Adam(), "categorical_crossentropy", metrics=["accuracy"])
+    model.compile(keras.optimizers.Adam(LEARNING_RATES[0]), "categorical_crossentropy", metrics=["accuracy"])
     return model
 
 
@@ -46,9 +44,9 @@ def train(facts: Facts, *callbacks: Any) -> Facts:
     model, (x, y) = network(keras), _digits(data, "train")
     schedule = keras.callbacks.LearningRateScheduler(lambda epoch, *_: LEARNING_RATES[epoch])
     losses = []
-    for epoch, shift in enumerate(SHIFTS):
+    for epoch in range(len(LEARNING_RATES)):
         settings = {"initial_epoch": epoch, "epochs": epoch + 1, "callbacks": [schedule, *callbacks]}
-        history = model.fit(np.roll(x, shift, axis=(1, 2)), y, batch_size=80, verbose=0, **settings).history
+        history = model.fit(_jittered(x), y, batch_size=80, verbose=0, **settings).history
         losses.append(float(history["loss"][-1]))
         print(f"epoch {epoch + 1}: loss {losses[-1]:.4f}")
     accuracy = round(float(model.evaluate(*_digits(data, "test"), batch_size=500, verbose=0)[1]), 6)
@@ -61,6 +59,7 @@ def train(facts: Facts, *callbacks: Any) -> Facts:
 
 def profiler(facts: Facts) -> Facts:
     """The working folder is new, so no earlier profile can count."""
+    skip_if(facts["lacks_profiler"])
     keras = load(facts["keras"])
     model = keras.models.Sequential([keras.layers.Dense(1, input_shape=(4,))])
     model.compile("sgd", "mse")
@@ -92,6 +91,14 @@ def save_load(facts: Facts) -> None:
     before, after = (np.asarray(each.predict_on_batch(x)) for each in (model, reloaded))
     if not np.allclose(before, after, rtol=0, atol=1e-6):
         raise Wrong(f"the reloaded model's predictions differ by {np.abs(before - after).max()}")
+
+
+def _jittered(digits: Any) -> Any:
+    """Each moved by up to a pixel, which stretches 4,000 digits to a safe margin."""
+    moved, moves = digits.copy(), np.random.randint(9, size=len(digits))
+    for move in range(9):
+        moved[moves == move] = np.roll(digits[moves == move], (move // 3 - 1, move % 3 - 1), axis=(1, 2))
+    return moved
 
 
 def _digits(data: Any, part: str) -> Any:

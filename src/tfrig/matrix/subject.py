@@ -1,7 +1,6 @@
 """A Python with TensorFlow or another Keras backend in it, and the checks' verdicts on it."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -71,9 +70,7 @@ class Subject:
                 ]
 
             def run(name: str) -> Result:
-                result = Result(self.label or version, name, Outcome.SKIPPED)
-                result.message = facts["lacks"].get(name) or facts["lacks"].get(name.partition(".")[0], "")
-                return result if result.message else self._fork(server, result, facts, logs, timeout)
+                return self._fork(server, self.label or version, name, facts, logs / f"{name}.log", timeout)
 
             return parallel(run, trial.names, trial.jobs)
 
@@ -83,26 +80,22 @@ class Subject:
         return None if self.label else self.python
 
     def _fork(
-        self, server: ForkServer, result: Result, facts: dict[str, Any], logs: Path, timeout: float
+        self, server: ForkServer, target: str, name: str, facts: dict[str, Any], log: Path, timeout: float
     ) -> Result:
-        log, home = logs / f"{result.name}.log", Path(tempfile.mkdtemp(prefix="tfrig-"))
-        try:
-            finished = server.fork("checking:run", result.name, facts, str(home), log=log, timeout=timeout)
-            written = finished.ok and (home / "verdict.json").exists()
-            verdict = json.loads((home / "verdict.json").read_text()) if written else {}
-        finally:
-            shutil.rmtree(home, ignore_errors=True)
-        result.outcome = Outcome(verdict.get("outcome", "failed"))
-        result.message = verdict.get("message", "" if written else f"{finished.problem} before its verdict")
-        result.seconds, result.log, result.details = (
-            finished.seconds,
-            files.shown(log),
-            verdict.get("details", {}),
-        )
+        with tempfile.TemporaryDirectory(prefix="tfrig-", ignore_cleanup_errors=True) as home:
+            finished = server.fork("checking:run", name, facts, home, log=log, timeout=timeout)
+            verdict: dict[str, Any] = {
+                "outcome": "failed",
+                "message": f"{finished.problem} before its verdict",
+            }
+            if finished.ok and (written := Path(home, "verdict.json")).exists():
+                verdict = json.loads(written.read_text())
+        outcome = Outcome(verdict.pop("outcome"))
+        result = Result(target, name, outcome, finished.seconds, log=files.shown(log), **verdict)
         if losses := result.details.pop("losses", None):
             title = f"Training loss; held-out accuracy {result.details['accuracy']:.3f}"
             result.details["charts"] = [chart(title, "epoch", {"loss": losses})]
-        if result.outcome.bad:
+        if outcome.bad:
             result.message = explain(result.message, files.tail(log), self.own_python, quote=False)
         return result
 

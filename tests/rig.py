@@ -1,0 +1,70 @@
+"""Helpers for tests of environments and processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import psutil
+
+TFRIG = [sys.executable, "-m", "tfrig"]
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def wheel(folder, name, version, needs=(), code=""):
+    """A real wheel with one module."""
+    Path(folder).mkdir(exist_ok=True)
+    path, info = Path(folder, f"{name}-{version}-py3-none-any.whl").absolute(), f"{name}-{version}.dist-info"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", f"VERSION = {version!r}\n{code}")
+        archive.writestr(
+            f"{info}/METADATA", "\n".join([*fields, *(f"Requires-Dist: {n}" for n in needs), ""])
+        )
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def pid_in(path):
+    return int(until(lambda: Path(path).exists() and Path(path).read_text()))
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def start(*argv, log, env=None):
+    """In the background, and able to hear Ctrl-C also where the test runner ignores it."""
+    with open(log, "w") as file:
+        return subprocess.Popen(
+            list(map(str, argv)),
+            stdout=file,
+            stderr=file,
+            env=os.environ | (env or {}),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+
+def outcomes(ran):
+    return {(result["target"], result["name"]): result["outcome"] for result in ran.results}
