@@ -26,7 +26,7 @@ def main(library: str, kernels: str, suffix: str) -> None:
         results = run_lite(model, values) if run_lite else frozen_graph.run(model, values, *names)
         return tensor_files.write(outputs, results)
 
-    actions = {"run": run, "describe": frozen_graph.describe, "cut": frozen_graph.cut}  # type: Dict[str, Any]
+    actions: Dict[str, Any] = {"run": run, "describe": frozen_graph.describe, "cut": frozen_graph.cut}
     channel.send({})
     for action, arguments in channel:
         try:
@@ -48,7 +48,7 @@ def _lite(library: str, kernels: str) -> Run:
 
         if not hasattr(tf, "lite"):
             raise LookupError("a TensorFlow Lite interpreter")
-        from tensorflow.lite.python import interpreter as module  # type: ignore[no-redef]
+        from tensorflow.lite.python import interpreter as module
 
     options = {}
     if kernels and hasattr(module, "OpResolverType"):

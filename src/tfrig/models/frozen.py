@@ -31,7 +31,7 @@ class FrozenModel:
         except Failure as failure:
             remedy = "Give a whole, binary GraphDef, and a release that has its operations."
             raise UsageError(
-                f"Cannot read the frozen graph {path}: {tool.name} {failure.how}", remedy
+                f"Cannot read the frozen graph {path}: {tool.name} {failure.how}.", remedy
             ) from None
         if variable := next((node["name"] for node in described if node["op"] in _VARIABLES), None):
             raise UsageError(f"{path} is not frozen: {variable!r} is a variable.", "Freeze the graph first.")
@@ -64,7 +64,7 @@ class FrozenModel:
                 "cut", model=str(self.path.absolute()), nodes=nodes, feeds=feeds, target=str(target)
             )
         except Failure as failure:
-            raise SetupError(f"Cannot cut {self.path}: {self._tool.name} {failure.how}") from None
+            raise SetupError(f"Cannot cut {self.path}: {self._tool.name} {failure.how}.") from None
         return Piece([target.read_bytes()], inputs, [self.tensors[name] for name in cut.outputs])
 
     def probe(self, index: int) -> tuple[Cut, Values]:

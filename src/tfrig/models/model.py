@@ -46,7 +46,7 @@ class Model(Protocol):
     path: Path
     suffix: str
     graph: Graph
-    tensors: Mapping[str, Tensor]
+    tensors: dict[str, Tensor]
     notes: list[str]  # for the user
 
     def piece(self, cut: Cut, values: Values, alone: bool = True) -> Piece:

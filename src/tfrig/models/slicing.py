@@ -98,7 +98,7 @@ def _first_that_runs(
         f"The log is {files.shown(runtime.log)}."
     )
     error_class = SetupError if failure.fatal else UsageError
-    raise error_class(f"The slice has no reference outputs, since {runtime.name} {failure.how}", remedy)
+    raise error_class(f"The slice has no reference outputs, since {runtime.name} {failure.how}.", remedy)
 
 
 def _with_references(

@@ -27,7 +27,8 @@ class Tolerance(NamedTuple):
 
     def __str__(self) -> str:
         steps, (atol, rtol) = self.of(np.dtype("int8"), True)[0], self.of(np.dtype("float32"), False)
-        return f"{steps:g} step{'' if steps == 1 else 's'} where quantised; atol {atol:g} and rtol {rtol:g} for floats"
+        unit = "step" if steps == 1 else "steps"
+        return f"{steps:g} {unit} where quantised; atol {atol:g} and rtol {rtol:g} for floats"
 
 
 @dataclass

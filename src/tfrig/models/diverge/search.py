@@ -112,7 +112,7 @@ class Search:
         return True
 
     def _accumulated(self, whole: Trial) -> Finding | None:
-        """Real slices have the last word: a runtime may treat operations differently when they are together."""
+        """Real slices have the last word: operations may act differently when they are together."""
         compared = [index for index, step in enumerate(self.steps) if step.total and self._varies(index)]
         first = next((place for place, index in enumerate(compared) if self._passes(index)), None)
         if first is None and not whole.bad:

@@ -61,7 +61,7 @@ def _results(search: Search) -> list[Result]:
         own = Outcome.FAILED, f"The first with an error of its own is {where}: {how}."
         total = Outcome.SKIPPED, "An operation's own error comes first."
     elif search.unproven:
-        own = Outcome.ERROR, f"Nothing is proven for {search.unproven}"
+        own = Outcome.ERROR, f"Nothing is proven for {search.unproven}."
     if kind == "accumulated":
         problem = f"No operation's own error passes the tolerance, but the total does at {where}: {how}."
         total = Outcome.FAILED, problem

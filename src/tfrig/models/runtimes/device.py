@@ -1,4 +1,4 @@
-"""The user's own runner on a device. What the device has seen once is put together there, not pushed again."""
+"""The user's own runner on a device. What the device has seen once is copied there, not pushed again."""
 
 import hashlib
 import shlex

@@ -56,7 +56,7 @@ class Managed(Runtime):
         if "os_error" in reply:
             raise OSError(*reply["os_error"])
         if "refused" in reply:
-            raise Failure(f"refused it: {' '.join(reply['refused'].split())[:500]}")
+            raise Failure(f"refused it: {' '.join(reply['refused'].split())[:500].rstrip('.')}")
         return reply["answer"]
 
     def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]:

@@ -106,7 +106,7 @@ class Emulated(Dated):
 
     def _install(self) -> Command:
         return uv.command(
-            *("pip", "install", *self.requirements, "--target", self._packages.path, "--no-build"),
+            *("pip", "install", *self.requirements, f"--target={self._packages.path}", "--no-build"),
             *("--python", sys.executable, f"--python-version={self.python_version}"),
             *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._as_of()}T23:59:59Z"),
         )

@@ -36,8 +36,18 @@ UNIONS = {
     "DimensionMetadata.ArrayIndices": "SparseIndexVector",
 }
 _FORMATS = {
-    **{"Bool": "?", "Int8": "b", "Uint8": "B", "Int16": "h", "Uint16": "H", "Int32": "i", "Uint32": "I"},
-    **{"Int64": "q", "Uint64": "Q", "Float32": "f", "Float64": "d", "UOffsetTRelative": ""},
+    "Bool": "?",
+    "Int8": "b",
+    "Uint8": "B",
+    "Int16": "h",
+    "Uint16": "H",
+    "Int32": "i",
+    "Uint32": "I",
+    "Int64": "q",
+    "Uint64": "Q",
+    "Float32": "f",
+    "Float64": "d",
+    "UOffsetTRelative": "",
 }
 
 

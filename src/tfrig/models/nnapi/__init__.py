@@ -1,0 +1,1 @@
+"""Test specs of Android's Neural Networks API: `.mod.py` files."""

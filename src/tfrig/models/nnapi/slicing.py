@@ -1,0 +1,122 @@
+"""`slice` for a spec."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from tfrig.core import console, files
+from tfrig.core.errors import UsageError
+from tfrig.core.results import Report
+from tfrig.core.text import count
+from tfrig.models import arrays, formats, runtimes
+from tfrig.models.graph import Cut
+from tfrig.models.model import Tensor, Values, choose_graph
+from tfrig.models.nnapi import spec as specs
+from tfrig.models.nnapi.host import Host
+from tfrig.models.nnapi.spec import Spec, SpecModel
+from tfrig.models.nnapi.writer import Writer
+from tfrig.models.request import Request
+from tfrig.models.runtimes.runtime import Runtime
+
+if TYPE_CHECKING:
+    from tfrig.models.nnapi.aosp import Tree
+
+_RELAXED = 5 * 2**-10  # NNAPI's widest tolerance for floats
+
+
+class Engine(Protocol):
+    def compute(self, cut: Cut, examples: Sequence[Values]) -> list[Values]:
+        """Each example, with the cut's outputs added."""
+
+
+def slice_spec(request: Request) -> Report | None:
+    target, name = request.target(formats.SPEC), request.runtime or "litert:ref"
+    request.check([target])
+    runtime = _runtime(name)
+    if request.options.dry_run:
+        console.say(specs.reader(request.model, "DECLARATIONS"))
+        if isinstance(runtime, Runtime):
+            console.say("\n".join(runtime.plan()))
+        else:
+            runtime.rehearse()
+        console.say(f"# write {target}")
+        return None
+    folder, timeout = files.run_folder("slice"), request.options.timeout
+    spec = specs.read(request.model, folder / "spec.log", timeout)
+    model, notes = _choose(spec, request.graph)
+    graph = model.graph()
+    cut = graph.slice(request.end, request.skip)
+    before = graph.computing(cut.inputs)
+    needed = sorted({*cut.inputs, *before.inputs}.intersection(graph.inputs))
+    examples = _examples(spec, model, needed, request.inputs)
+    with ExitStack() as stack:
+        engine: Engine
+        if isinstance(runtime, Runtime):
+            engine = Host(spec, stack.enter_context(runtime.opened(folder / "runtime.log", timeout)))
+        else:
+            from tfrig.models.nnapi.aosp import Phone
+
+            engine = Phone(runtime, spec, model, folder, timeout)
+            notes.append(
+                "A device prints floats to six digits; above 10, that can be outside NNAPI's tolerance."
+            )
+        examples = engine.compute(cut, engine.compute(before, examples) if before.nodes else examples)
+    kept = f"operations {request.skip + 1} to {request.end}"
+    title = f"Cut from {request.model.name} by tfrig: {kept}, with reference outputs from {name}."
+    files.write_atomic(target, Writer(spec, model, cut, examples).text(title))
+    notes.append(f"The expected outputs of {count(len(examples), 'example')} come from {name}.")
+    if not request.inputs:
+        notes += _disagreements(spec, model, cut, examples)
+    return request.report(cut, name, {"slice": target}, notes)
+
+
+def _runtime(name: str) -> "Runtime | Tree":
+    if name == "aosp":
+        from tfrig.models.nnapi.aosp import Tree
+
+        return Tree()
+    if name == "none" or name.startswith(("cmd:", "adb:")):
+        raise UsageError(f"The runtime {name!r} cannot serve a spec.", "Give litert, tf@RELEASE or aosp.")
+    return runtimes.named(name, formats.LITE)
+
+
+def _choose(spec: Spec, wanted: str | None) -> tuple[SpecModel, list[str]]:
+    """By default, the first that has an example: the others may be its subgraphs."""
+    numbered = sorted(enumerate(spec.models), key=lambda pair: not pair[1].examples)
+    index, notes = choose_graph({n: one.name for n, one in numbered if one.operations}, wanted, "model")
+    model = spec.models[index]
+    if not model.examples:
+        notes.append("The model has no working example, so the inputs are random unless --inputs gives them.")
+    if model.varied:
+        notes.append("The spec has variations; the slice leaves them out.")
+    if model.failing_examples:
+        notes.append(f"The slice leaves out {count(model.failing_examples, 'example')} that must fail.")
+    return model, notes
+
+
+def _examples(spec: Spec, model: SpecModel, needed: list[str], file: Path | None) -> list[Values]:
+    operands = spec.operands
+    if file or not model.examples:
+        tensors = [Tensor(name, operands[name].dtype, tuple(operands[name].shape)) for name in model.inputs]
+        return [arrays.inputs_for(tensors, needed, file)]
+    for number, example in enumerate(model.examples):
+        if missing := [name for name in needed if name not in example]:
+            problem = f"Example {number} has no values for the input {missing[0]!r}."
+            raise UsageError(problem, "Add them; [] omits an optional one.")
+    return [{name: operands[name].array(example[name]) for name in needed} for example in model.examples]
+
+
+def _disagreements(spec: Spec, model: SpecModel, cut: Cut, computed: list[Values]) -> list[str]:
+    """Where the slice ends at the spec's own outputs, the spec knows what to expect."""
+    names = set()
+    for given, found in zip(model.examples, computed, strict=False):
+        for name in (name for name in cut.outputs if name in given and spec.operands[name].role == "Output"):
+            ours, theirs = found[name].ravel(), given[name]
+            atol, rtol = (_RELAXED, _RELAXED) if ours.dtype.kind == "f" else (ours.dtype.kind != "b", 0)
+            numeric = len(theirs) == ours.size and all(isinstance(one, int | float) for one in theirs)
+            if not (numeric and np.allclose(ours, np.array(theirs, float), rtol, atol, equal_nan=True)):
+                names.add(name)
+    return [f"For {name!r}, the spec expects other values than these." for name in sorted(names)]

@@ -1,0 +1,139 @@
+"""Write a cut as a spec. Android 12's own constructs appear only where the cut needs them."""
+
+import json
+import keyword
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tfrig.models.graph import Cut, Node
+from tfrig.models.model import Values
+from tfrig.models.nnapi.spec import ANDROID_9_TYPES, Operand, Spec, SpecModel
+
+_SCALARS = {
+    "INT32": "Int32Scalar",
+    "FLOAT32": "Float32Scalar",
+    "BOOL": "BoolScalar",
+    "FLOAT16": "Float16Scalar",
+}
+_PLAIN_NAME = r"(?!(model|input|output|subgraph|operand)\d*$|float$)[a-z]\w*"  # hides nothing that we use
+
+
+class Writer:
+    """Each example holds the values of the cut's inputs and outputs."""
+
+    def __init__(
+        self, spec: Spec, model: SpecModel, cut: Cut, examples: Sequence[Values], collect: bool = False
+    ) -> None:
+        self._spec, self._model, self._cut, self._examples = spec, model, cut, examples
+        self._subgraphs: dict[int, None] = {}
+        used = self._used(cut.nodes)
+        self.operands = {name: operand for name, operand in spec.operands.items() if name in used}
+        for name in {name for node in cut.nodes for name in node.outputs}.difference(cut.outputs):
+            self.operands[name] = replace(self.operands[name], role="Internal")
+        for name in cut.inputs:
+            self._make_end(name, "Input")
+        for name in cut.outputs:
+            ignored = collect or self.operands[name].role == "IgnoredOutput"
+            self._make_end(name, "IgnoredOutput" if ignored else "Output")
+        self._variables = {
+            name: name
+            if re.fullmatch(_PLAIN_NAME, name, re.ASCII) and not keyword.iskeyword(name)
+            else f"operand{n}"
+            for n, name in enumerate(self.operands)
+        }
+
+    @property
+    def fits_android_9(self) -> bool:
+        return self._model.lifetimes and all(
+            one.type in ANDROID_9_TYPES
+            and not one.never_internal
+            and (one.role != "Parameter" or one.values is not None)
+            for one in self.operands.values()
+        )
+
+    def text(self, title: str) -> str:
+        return "\n".join([f"# {json.dumps(title)[1:-1]}", *self._lines(), ""])
+
+    def _lines(self) -> Iterator[str]:
+        if self._spec.shared_memory:
+            yield "Configuration.use_shm_for_weights = True"
+        for index in self._subgraphs:
+            model = self._spec.models[index]
+            yield f"subgraph{index} = Model({json.dumps(model.name) if model.name else ''})"
+        yield "model = Model()"
+        yield from (f"{self._variables[name]} = {_declaration(one)}" for name, one in self.operands.items())
+        for index in self._subgraphs:
+            model = self._spec.models[index]
+            yield f"subgraph{index}.IdentifyInputs({self._listed(model.inputs)})"
+            yield f"subgraph{index}.IdentifyOutputs({self._listed(model.outputs)})"
+            yield from self._operations(f"subgraph{index}", model, model.graph().nodes)
+        yield from self._operations("model", self._model, self._cut.nodes)
+        for number, example in enumerate(self._examples):
+            yield ""
+            for side, names in (("input", self._cut.inputs), ("output", self._cut.outputs)):
+                yield f"{side}{number} = {{"
+                yield from (
+                    f"    {self._variables[n]}: {_numbers(example[n].ravel().tolist())}," for n in names
+                )
+                yield "}"
+            modifier = "" if self._model.lifetimes else ".DisableLifeTimeVariation()"
+            yield f"Example((input{number}, output{number})){modifier}"
+
+    def _operations(self, variable: str, model: SpecModel, nodes: Iterable[Node]) -> Iterator[str]:
+        for node in nodes:
+            arguments = ", ".join([json.dumps(node.type), *map(self._variables.__getitem__, node.inputs)])
+            outputs = (
+                self._listed(node.outputs) if len(node.outputs) == 1 else f"[{self._listed(node.outputs)}]"
+            )
+            yield f"{variable} = {variable}.Operation({arguments}).To({outputs})"
+        if model.relaxed:
+            yield f"{variable} = {variable}.RelaxedExecution(True)"
+
+    def _listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self._variables.__getitem__, names))
+
+    def _used(self, nodes: Iterable[Node]) -> set[str]:
+        used = {name for node in nodes for name in (*node.inputs, *node.outputs)}
+        for operand in map(self._spec.operands.__getitem__, sorted(used)):
+            if operand.type == "SUBGRAPH" and operand.values and operand.values[0] not in self._subgraphs:
+                self._subgraphs[operand.values[0]] = None
+                model = self._spec.models[operand.values[0]]
+                used |= {*model.inputs, *model.outputs, *self._used(model.graph().nodes)}
+        return used
+
+    def _make_end(self, name: str, role: str) -> None:
+        """An internal tensor may leave its shape open, but an input or output needs it."""
+        operand = self.operands[name]
+        shapes = {example[name].shape for example in self._examples}
+        if operand.role == "Internal" and len(shapes) == 1:
+            operand = replace(operand, shape=list(shapes.pop()))
+        self.operands[name] = replace(operand, role=role)
+
+
+def _declaration(operand: Operand) -> str:
+    name, values = json.dumps(operand.name), operand.values
+    if values and operand.type == "SUBGRAPH":
+        return f"SubgraphReference({name}, subgraph{values[0]})"
+    if values and operand.type in _SCALARS:
+        call = f"{_SCALARS[operand.type]}({name}, {_numbers(values[:1])[1:-1]})"
+    else:
+        shape = f"{{{', '.join(map(str, operand.shape))}}}"
+        if operand.scale or operand.zero_point:
+            shape += f", {float(operand.scale)!r}f, {operand.zero_point}"  # Android 9 pastes it into C++
+        arguments = [name, f'"{operand.type}"', f'"{shape}"']
+        if operand.role == "Parameter":
+            arguments.append("None" if values is None else _numbers(values))
+        if operand.channels:
+            axis, scales = operand.channels
+            arguments.append(
+                f"extraParams=SymmPerChannelQuantParams(channelDim={axis}, scales={_numbers(scales)})"
+            )
+        call = f"{operand.role}({', '.join(arguments)})"
+    return f"{call}.ShouldNeverBeInternal()" if operand.never_internal else call
+
+
+def _numbers(values: list[Any]) -> str:
+    text = repr(values)
+    return re.sub(r"-?inf|nan", r'float("\g<0>")', text) if "n" in text else text
