@@ -17,7 +17,8 @@ def arguments(done):
 
 def test_sourcing_prints_the_hardware_block(sourced):
     done = sourced("printHardwareInfo")
-    block = rf"CPU info:\n    CPU Model Name: .*\n    Hardware threads: {cores()}\n    Total Memory: \d+ kB\n-{{67}}\n"
+    fields = "CPU Model Name: .*", f"Hardware threads: {cores()}", r"Total Memory: \d+ kB"
+    block = "\n    ".join(["CPU info:", *fields]) + "\n-{67}\n"
     assert re.fullmatch(block * 2, done.stdout)
 
 

@@ -252,8 +252,7 @@ def test_ranks_count_against_the_slots(suite, tmp_path):
 
 
 def test_an_earlier_run_in_the_same_folder_is_no_evidence(suite):
-    script = "[[ -e done ]] || echo loss = 1 > $TEST_RUN_DIR/log.logrank0; touch done; cat $TEST_RUN_DIR/log*; true"
-    suite.add("a", script)
+    suite.add("a", "cd $TEST_RUN_DIR; mkdir once && echo loss = 1 > log.logrank0; cat log.*; true")
     assert [suite.run("--run-dir", "runs").code for _ in range(2)] == [0, 1]
 
 
@@ -294,6 +293,18 @@ def test_an_update_that_is_ended_leaves_the_baseline_and_no_process(suite, endin
         driver.send_signal(ending)
     assert driver.returncode == code
     assert gone(folder / "pid")
+    assert (folder / "baseline.txt").read_text() == "loss = 1.0\n"
+
+
+@pytest.mark.needs("bwrap")
+def test_a_log_cut_short_by_a_full_disk_is_no_baseline(suite, tmp_path):
+    folder = suite.add("a", "echo loss = 2; yes | head -c 1000000; true")
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", "200000", "--tmpfs", tmp_path / ".tfrig"]
+    if subprocess.run([*small, "true"]).returncode:
+        pytest.skip("this system allows no private mounts")
+    words = [sys.executable, "-m", "tfrig", "e2e", "--root", suite.root, "--update-baseline"]
+    done = subprocess.run([*small, *words], capture_output=True, text=True)
+    assert (done.returncode, "No space left" in done.stdout) == (3, True)
     assert (folder / "baseline.txt").read_text() == "loss = 1.0\n"
 
 

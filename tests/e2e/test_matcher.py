@@ -52,6 +52,7 @@ def judge(texts, baseline, log):
         ("x={{float}}", "x=1", "x=1\nx=information\nx=nano", True),
         ("x={{float}}", "x=1\nx=2", "x=2\nx=1", False),
         ("x={{float}}", "x=1", "x=\n1", False),
+        ("^x={{float}}", "x=1", "\x1b[1mx=\x1b[0;32m1\x1b[0m", True),
         ("^x={{float}}", "x=1", " x=2\nx=1", True),
         ("^x={{float}}", "x=1", " x=1", False),
         ("^{{integer}}:", " 4:", "4:", True),

@@ -19,7 +19,8 @@ def load(text):
 
 
 def test_values_are_read_as_they_are_written():
-    text = f"dataDir:\ntags:\nisPythonTest: No\ntf: 2.10\nranks: 4\n{CASE}      - 1.10\n      - &p yes\n      - *p\n"
+    text = "dataDir:\ntags:\nisPythonTest: No\ntf: 2.10\nranks: 4\n"
+    text += f"{CASE}      - 1.10\n      - &p yes\n      - *p\n"
     for saved in (text, "\ufeff" + text.replace("\n", "\r\n")):
         definition = load(saved)
         assert [pattern.text for pattern in definition.cases[0].patterns] == ["1.10", "yes", "yes"]

@@ -70,6 +70,12 @@ def test_a_release_gets_its_own_baseline_and_leaves_the_shared_one(suite):
         (folder / "baseline.tf2.7.txt").unlink()
 
 
+def test_added_requirements_reach_the_script(suite):
+    suite.add("a", "python -c 'import iniconfig'", cases="")
+    assert suite.run("--tf", "2.7").code == 1
+    assert suite.run("--tf", "2.7", "--with", "iniconfig").code == 0
+
+
 def test_a_cpu_build_never_passes_for_a_gpu(suite):
     suite.add("a", yml="backend: cntk")
     assert suite.run("--device", "gpu").code == 3
@@ -79,5 +85,5 @@ def test_a_tensorflow_that_sees_no_gpu_is_an_error(monkeypatch):
     cpu_build = tensorflow.environment(releases.select_one("1.15"))
     monkeypatch.setattr(pythons, "environment", lambda run: cpu_build)
     run = Run(SimpleNamespace(definition=Definition()), Platform("release", "gpu", "linux", "gpu"), "1.15.5")
-    with pytest.raises(SetupError, match="sees no GPU"), pythons.activated(run):
+    with pytest.raises(SetupError, match="sees no GPU"), pythons.activated(run, None):
         pass

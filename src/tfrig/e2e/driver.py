@@ -56,6 +56,8 @@ def run_suite(request: Request, options: Options, show_commands: bool = False) -
         summary = [f"Wrote {files.shown(path)}" for path in _write_baselines(jobs, results)]
     if request.pythons and not any(run.python for run in runs):
         summary.append("--python was not used: none of these tests has `isPythonTest`.")
+    if request.added and not any(run.release for run in runs):
+        summary.append("The added requirements were not used: they are for tests on a release (--tf).")
     with suppress(OSError):  # the verdicts matter more than the record
         history.record(request.root, runs, results)
         if any(result.outcome.bad for result in results):
@@ -71,7 +73,11 @@ def _jobs(request: Request, runs: Sequence[Run], labels: dict[str, str], run_dir
         unusual = [word for word in (flavor, device) if word not in ("release", "cpu")]
         target = " ".join([label, *unusual] if label else [*unusual[: flavor == "debug"], device])
         suffix = f"tf{label}" if run.release else label or "py" * definition.is_python_test
-        name = "_".join(run.test.name.rsplit("/", 1)) + "@" + "_".join(filter(None, [flavor, device, suffix]))
+        name = (
+            "_".join(run.test.name.removeprefix("./").rsplit("/", 1))
+            + "@"
+            + "_".join(filter(None, [flavor, device, suffix]))
+        )
         taken[name] += 1  # a/b_c and a_b/c would share a folder
         folder = run_dir.absolute() / (name if taken[name] == 1 else f"{name}-{taken[name]}")
         jobs.append(Job(request, run, target, folder))

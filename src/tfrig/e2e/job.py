@@ -83,12 +83,14 @@ class Job:
         """Run the script. A pass here says nothing about its output yet."""
         notes = self.folder / ".notes"
         self.folder.mkdir(parents=True, exist_ok=True)
-        with pythons.activated(self.run) as variables:
+        with pythons.activated(self.run, self.request.added) as variables:
             for stale in (self.log, notes, *self.folder.glob("*.logrank*")):
                 stale.unlink(missing_ok=True)
             with self._unsplittable(self.command(variables | extra)) as command:
                 finished = process.run(command, self.log, timeout or self.run.test.definition.timeout)
             self._rescue_rank_output()
+            with tempfile.TemporaryFile(dir=self.folder) as probe:  # on a full disk, the log may be cut short
+                probe.write(bytes(8192))
             noted = files.tail(notes).splitlines() if notes.exists() else []
         # What run-test-common noted counts, even if the script took no notice of the function's status.
         outcomes, problems = (

@@ -13,6 +13,7 @@ from tfrig.e2e import tags
 from tfrig.e2e.suite import Test
 from tfrig.e2e.tags import Platform
 from tfrig.envs import releases
+from tfrig.envs.requirements import Requirements
 
 
 def host_os() -> str:
@@ -29,6 +30,7 @@ class Request:
     build_sku: str
     build_location: Path | None
     tf: str | None
+    added: Requirements  # to each release's environment
     pythons: Sequence[str]
     mpi: str | None
     mpi_args: str | None
@@ -39,8 +41,6 @@ class Request:
 
     def __post_init__(self) -> None:
         convert(self.mpi_args or "", list[str], "--mpi-args", split=True)  # only to check its quotes
-        if self.tf and self.pythons:
-            raise UsageError("--tf and --python both choose the Python.", "Give one of them.")
         if self.tf is not None:
             releases.select(self.tf)
 

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from tfrig.e2e.patterns import Case, undecoded, value
 
 BLOCK = MIB // 2
 LONGEST_LINE = 64 * MIB
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _SAMPLE = 8192
 _DENSE = 10  # hits in a sample, from which it pays to split the whole block
 
@@ -103,7 +105,7 @@ def _lines_with(literal: str, block: str) -> Iterator[str]:
 
 
 def _blocks(log: Path, what: str) -> Iterator[str]:
-    """Whole lines."""
+    """Whole lines, without colours."""
     try:
         with log.open("rb") as file:
             start = file.read(BLOCK).removeprefix(codecs.BOM_UTF8)
@@ -114,7 +116,8 @@ def _blocks(log: Path, what: str) -> Iterator[str]:
                 if len(rest) == LONGEST_LINE:
                     problem = f"The {what} {log} has a line over the limit of {LONGEST_LINE // MIB} MiB."
                     raise UsageError(problem, "Send binary output and progress bars elsewhere.")
-                yield undecoded(start + rest)
+                block = undecoded(start + rest)
+                yield _COLOURS.sub("", block) if "\x1b" in block else block
                 start = file.read(BLOCK)
     except OSError as error:
         raise UsageError(f"Cannot read the {what} {log}: {error.strerror}.", "Check the path.") from None

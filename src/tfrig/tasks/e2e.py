@@ -1,11 +1,13 @@
 """Tasks for end-to-end suites."""
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from tfrig.core.options import Options
 from tfrig.tasks.declare import JOBS, PROGRAMS, REPORTS, Flag, task
+from tfrig.tasks.matrix import Project, Requirements, With
 
 if TYPE_CHECKING:
     from tfrig.core.results import Report
@@ -33,6 +35,9 @@ def e2e(
     build_sku: Annotated[Sku, Flag("The build's kind. Default: gpu.", "cpu|gpu|uwp", "s")] = "gpu",
     build_location: Annotated[Path | None, Flag("The builds. Default: ROOT/../../build.", "DIR", "b")] = None,
     tf: Annotated[str | None, Flag("Run the tests in these releases' environments.", "RELEASES")] = None,
+    with_: With,
+    requirements: Requirements,
+    project: Project = None,
     python: Annotated[list[str], Flag("Run each Python test with this interpreter; repeatable.", "EXE")],
     mpi: Annotated[
         str | None, Flag("The MPI launcher. Default: mpiexec.", "EXE", variable="MPI_BINARY")
@@ -53,7 +58,7 @@ def e2e(
     """
     from tfrig.core import console
     from tfrig.core.errors import UsageError
-    from tfrig.e2e import driver, job, plan, script
+    from tfrig.e2e import driver, job, plan, pythons, script
 
     request = plan.Request(
         root=Path(os.path.realpath(root)),
@@ -64,6 +69,7 @@ def e2e(
         build_sku=build_sku,
         build_location=build_location,
         tf=tf,
+        added=pythons.requirements(with_, requirements, project),
         pythons=python,
         mpi=mpi,
         mpi_args=mpi_args,
@@ -72,6 +78,8 @@ def e2e(
         create=create_baseline,
         failed=failed,
     )
+    if python and any(word.partition("=")[0] == "--tf" for word in sys.argv):  # the setting is for all tasks
+        raise UsageError("--tf and --python both choose the Python.", "Give one of them.")
     if os_ and not list_:
         raise UsageError("--os serves --list only.", "Tests run on the system that they are on.")
     if print_helper:
