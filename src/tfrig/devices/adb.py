@@ -15,7 +15,7 @@ from tfrig.core.errors import SetupError
 from tfrig.core.process import Command, Finished
 from tfrig.core.text import last_line
 from tfrig.devices import discovery
-from tfrig.devices.device import NOT_RUN, Device, DeviceLost
+from tfrig.devices.device import NOT_RUN, Device, DeviceLost, exclusive
 
 ANSWER_SECONDS = 120  # for housekeeping, which takes a moment unless the device hangs
 TRANSFER_SECONDS = 1800
@@ -42,8 +42,7 @@ class Adb(Device):
         return cls(discovery.choose(serial, wait))
 
     def reserved(self) -> AbstractContextManager[object]:
-        lock = Path(tempfile.gettempdir(), f"tfrig-{os.getuid()}-device-{files.file_name(self.serial)}")
-        return nullcontext() if self.dry_run else files.locked(lock)
+        return nullcontext() if self.dry_run else exclusive(self.serial)
 
     def make_folders(self, *folders: str) -> None:
         self._change(f"mkdir -p {join(folders)}", f"make {folders[0]}")

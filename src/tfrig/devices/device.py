@@ -1,15 +1,24 @@
 """What every device can do."""
 
 import os
+import tempfile
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from tfrig.core import files
 from tfrig.core.errors import SetupError
 from tfrig.core.process import Finished
 
 NOT_RUN = Finished(0, 0.0)  # how every program ends in a dry run
+
+
+def exclusive(name: str) -> AbstractContextManager[None]:
+    """Keep this user's other runs, from any working folder, away from a device or a folder."""
+    key = f"{files.file_name(os.path.basename(name))}-{zlib.crc32(os.fsencode(name)):08x}"
+    return files.locked(Path(tempfile.gettempdir(), f"tfrig-locks-{os.getuid()}", key))
 
 
 class DeviceLost(SetupError):

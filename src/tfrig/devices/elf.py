@@ -14,3 +14,11 @@ def machine(path: Path) -> str | None:
         return None
     number = int.from_bytes(header[18:], "big" if header[5] == 2 else "little")
     return MACHINES.get(number, f"machine {number}")
+
+
+def mismatch(path: Path, expected: str) -> str:
+    """The end of a sentence about a file that is not for `expected`; empty for one that is."""
+    actual = machine(path)
+    if actual == expected:
+        return ""
+    return f"is built for {actual}, not for {expected}" if actual else f"is not an ELF file for {expected}"

@@ -1,0 +1,1 @@
+"""Build for the DSP, deploy, and run the tests, as a recipe says."""

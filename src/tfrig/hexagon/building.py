@@ -1,0 +1,84 @@
+"""Run a recipe's clones, downloads and trees, each as soon as what it reads is there."""
+
+import threading
+from pathlib import Path
+
+from tfrig.core import console, files, parallel
+from tfrig.core.process import Command
+from tfrig.core.results import Outcome, Result
+from tfrig.hexagon import fetch, sdk
+from tfrig.hexagon.recipe import Clone, Download, Recipe, Step, Tree, feeds
+from tfrig.hexagon.request import Request
+from tfrig.hexagon.tree import Build
+
+DOWNLOADS_AT_ONCE = 8
+
+
+def build(recipe: Recipe, request: Request, work: Path, logs: Path, jobs: int | None) -> list[Result]:
+    """One result for each tree. After a failure, no further step starts."""
+    env = sdk.load(recipe.sdk.root) if recipe.sdk else {}
+    if recipe.zig:
+        sdk.ZIG.ensure()
+        env = sdk.with_zig(env)
+    steps = recipe.steps
+    done = [threading.Event() for _ in steps]
+    failed = threading.Event()
+    cores, connections = threading.Semaphore(jobs or parallel.cores()), threading.Semaphore(DOWNLOADS_AT_ONCE)
+
+    def perform(step: Step) -> Result | None:
+        if failed.is_set():
+            skipped = "another step failed"
+            return (
+                Result("build", step.name, Outcome.SKIPPED, message=skipped)
+                if isinstance(step, Tree)
+                else None
+            )
+        if isinstance(step, Tree):
+            return Build(step, work, env).run(
+                logs / f"build-{files.file_name(step.name)}.log", request.rebuild
+            )
+        if isinstance(step, Clone):
+            fetch.fetch_clone(step)
+        else:
+            fetch.fetch_download(step, request.skip_download)
+        return None
+
+    def in_turn(number: int) -> Result | None:
+        step, good = steps[number], False
+        try:
+            for earlier, event in zip(steps[:number], done, strict=False):
+                if isinstance(step, Tree) and feeds(earlier, step):
+                    event.wait()
+            with cores if isinstance(step, Tree) else connections:
+                result = perform(step)
+            good = not (result and result.outcome.bad)
+            return result
+        finally:
+            if not good:
+                failed.set()
+            done[number].set()
+
+    return [result for result in parallel.parallel(in_turn, range(len(steps)), len(steps)) if result]
+
+
+def print_plan(recipe: Recipe, request: Request, work: Path) -> None:
+    """The commands of a build from nothing."""
+    lines: list[object] = [*sdk.ZIG.plan()] if recipe.zig else []
+    for clone in recipe.clone:
+        lines.append(Command(["git", "clone", "--no-checkout", "--", clone.url, clone.to]))
+        lines.append(Command(["git", "checkout", "--detach", clone.ref], clone.to))
+    lines += (_download_line(download, request.skip_download) for download in recipe.download)
+    if recipe.sdk:
+        lines.append(Command(["source", sdk.setup_script(recipe.sdk.root)]))
+    for tree in recipe.tree:
+        lines += (Command(["cp", "-RT", copy.source, tree.folder / copy.into]) for copy in tree.copy)
+        lines += Build(tree, work, sdk.with_zig({}) if recipe.zig else {}).commands(afresh=True)
+        lines += (Command(["cp", tree.folder / one.path, one.to]) for one in tree.artifacts if one.to)
+    for line in lines:
+        console.say(line)
+
+
+def _download_line(download: Download, skip_download: bool) -> Command:
+    if fetch.is_current(download, skip_download):
+        return Command(["cp", fetch.cached(download), download.to])
+    return Command(["curl", "--fail", "--location", "--output", download.to, download.url])

@@ -1,0 +1,107 @@
+"""Bring a recipe's downloads and git repositories into the cache, and from there to the work folder."""
+
+import hashlib
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from tfrig.core import console, files
+from tfrig.core.download import download
+from tfrig.core.errors import SetupError
+from tfrig.core.process import Command, capture
+from tfrig.core.text import redact
+from tfrig.devices import elf
+from tfrig.envs import store
+from tfrig.hexagon import copies
+from tfrig.hexagon.recipe import Clone, Download
+
+GIT_SECONDS = 1800
+
+
+def cached(item: Download) -> Path:
+    key = hashlib.sha256(redact(item.url).encode()).hexdigest()[:16]
+    return files.cache_folder() / "downloads" / f"{key}-{files.file_name(item.to.name)}"
+
+
+def is_current(item: Download, skip_download: bool) -> bool:
+    """With a checksum, the copy in the cache speaks for itself. Without one, only the user can say."""
+    file = cached(item)
+    if not file.is_file() or _flaw(item, file):
+        return False
+    return files.sha256(file) == item.sha256.lower() if item.sha256 else skip_download
+
+
+def fetch_download(item: Download, skip_download: bool) -> None:
+    file = cached(item)
+    if not is_current(item, skip_download):
+        with console.step(f"Downloading {item.url}"), files.atomic(file) as draft:
+            try:
+                download(item.url, draft, item.sha256)
+            except SetupError as error:
+                offline = " With -s, the earlier download serves." if is_current(item, True) else ""
+                raise SetupError(error.problem, error.remedy + offline) from None
+            if flaw := _flaw(item, draft):
+                raise SetupError(f"{item.url} {flaw}.", "Check the address, and any proxy or login page.")
+    copies.update(file, item.to)
+    if item.machine and not os.access(item.to, os.X_OK):
+        item.to.chmod(0o755)
+
+
+def _flaw(item: Download, file: Path) -> str:
+    if item.machine:
+        return elf.mismatch(file, item.machine)
+    if item.sha256:
+        return ""
+    with file.open("rb") as opened:
+        start = opened.read(256)
+    if re.match(rb"(?i)\s*<(!doctype html|html)", start) and item.to.suffix not in (".html", ".htm"):
+        return "is a web page"
+    return "" if start else "is empty"
+
+
+def fetch_clone(item: Clone) -> None:
+    """The store keeps the files of one commit, without the repository and so without its credentials."""
+    url = os.path.abspath(item.url) if os.path.exists(item.url) else item.url
+    commit = item.ref if re.fullmatch(r"[0-9a-f]{7,64}", item.ref) else _commit_of(url, item.ref)
+
+    def clone(folder: Path) -> None:
+        _git(url).clone("--", url, folder / "files", no_checkout=True, quiet=True)
+        _git(url, folder / "files").checkout(commit, "--", detach=True, quiet=True)
+        shutil.rmtree(folder / "files" / ".git")
+
+    kept = store.Entry(f"git-{item.to.name}", {"url": redact(url), "commit": commit}).ensure(clone)
+    item.to.parent.mkdir(parents=True, exist_ok=True)
+    item.to.unlink(missing_ok=True)
+    item.to.symlink_to(kept / "files")
+
+
+def _commit_of(url: str, ref: str) -> str:
+    """A branch or tag may have moved, so it is looked up on every run."""
+    lines = _git(url).ls_remote("--", url, ref, f"{ref}^{{}}").splitlines()
+    commits = {name: commit for commit, name in map(str.split, lines)}
+    for name in (f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
+        if name in commits:
+            return str(commits[name])
+    raise SetupError(f"{url} has no branch or tag {ref!r}.", "Name one that it has, or a commit.")
+
+
+def _git(url: str, folder: Path | None = None) -> Any:
+    import git  # it looks for the program on import
+
+    class Supervised(git.Git):
+        """GitPython, on tfrig's runner: git gets a timeout, and ends when tfrig does."""
+
+        def execute(self, command: Any, *_: Any, **__: Any) -> Any:
+            # In a git hook, these would point every command at the user's own repository.
+            own = dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"))
+            finished = capture(Command(command, folder, own | {"GIT_TERMINAL_PROMPT": "0"}), GIT_SECONDS)
+            if not finished.ok:
+                problem = (
+                    f"Cannot fetch {url}: `git {command[1]}` {finished.problem}.\n{finished.stderr.strip()}"
+                )
+                raise SetupError(problem, "Check the address, the ref and your access.")
+            return finished.stdout
+
+    return Supervised()

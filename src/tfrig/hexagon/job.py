@@ -1,0 +1,94 @@
+"""The pipeline: choose a recipe, check, build, push, run."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from tfrig.core import console, files
+from tfrig.core.errors import UsageError, suggestion
+from tfrig.core.options import Options
+from tfrig.core.results import Report
+from tfrig.devices import WAIT_SECONDS, Device, open_device
+from tfrig.devices.device import exclusive
+from tfrig.hexagon import building, testing
+from tfrig.hexagon.prerequisites import Missing
+from tfrig.hexagon.reader import read_recipe
+from tfrig.hexagon.recipe import Recipe
+from tfrig.hexagon.request import Request, choose, starting_variables
+from tfrig.hexagon.summary import summarise
+from tfrig.hexagon.variables import Variables
+
+JOB = "build-hexagon"
+
+
+def build_hexagon(request: Request, options: Options) -> Report | None:
+    choice = choose(request)
+    recipe, variables = read_recipe(choice.file, starting_variables(request, choice, options.jobs))
+    heading = f"Recipe {choice.name}, because {choice.reason}. {recipe.about}".strip()
+    console.say(f"# {heading}" if options.dry_run else heading)
+    _check_request(request, recipe, variables)
+    device = _prepare(request, recipe, variables, choice.work, options.dry_run)
+    if options.dry_run:
+        building.print_plan(recipe, request, choice.work)
+        if device:
+            testing.deploy(recipe, device, request.remount)
+            for test in recipe.test:
+                testing.Runner(device, request.selection, Path(), options.timeout).start(test, Path())
+        return None
+    for note in recipe.note:
+        console.note(note.text)
+    logs = files.run_folder(JOB)
+    with ExitStack() as held:
+        for folder in sorted(
+            {path.resolve() for path in (choice.work, *(tree.folder for tree in recipe.tree))}
+        ):
+            held.enter_context(exclusive(str(folder)))
+        built = building.build(recipe, request, choice.work, logs, options.jobs)
+        closing = [f"recipe: {choice.name}"]
+        if not device or any(result.outcome.bad for result in built):
+            made = [f"built: {path}" for result in built for path in result.details.get("artifacts", [])]
+            return Report(JOB, built, summary=[*made, *closing])
+        held.enter_context(device.reserved())
+        testing.deploy(recipe, device, request.remount)
+        runner = testing.Runner(device, request.selection, logs, options.timeout)
+        if request.selection.list_only:
+            failures = runner.list_all(recipe.test)
+            return Report(JOB, failures) if failures else None
+        results = runner.run_all(recipe.test)
+    if device.name == "qemu" and request.selection.count > 1:
+        closing.insert(0, "These times are the emulator's, and say nothing about a DSP.")
+    return Report(JOB, results, summary=[*summarise(results, request.selection.count), *closing])
+
+
+def _check_request(request: Request, recipe: Recipe, variables: Variables) -> None:
+    if unheeded := request.unheeded(variables.used):
+        problem = f"`{unheeded[0]}` is set, but this recipe does not use it."
+        raise UsageError(
+            problem, f"Leave it out, or choose another recipe. {suggestion(unheeded[0], variables.used)}"
+        )
+    if request.build_only and request.selection.list_only:
+        raise UsageError("--list-tests runs the programs, and -b does not.", "Leave one out.")
+    if request.build_only and not recipe.tree:
+        raise UsageError("The recipe has no [[tree]] to build.", "Add one, or leave -b out.")
+    if not request.build_only and not recipe.test:
+        raise UsageError("The recipe has no [[test]] to run.", "Add one, or build only with -b.")
+    if request.selection.filter and not any(test.gtest for test in recipe.test):
+        raise UsageError("--filter chooses among gtest cases, and the recipe has none.", "Leave it out.")
+
+
+def _prepare(
+    request: Request, recipe: Recipe, variables: Variables, work: Path, dry_run: bool
+) -> Device | None:
+    """The device, unless none is needed, once every prerequisite is met."""
+    missing, device, name = Missing(), None, request.device or recipe.device
+    missing.check_paths(recipe, variables)
+    if not dry_run:
+        missing.check_programs(recipe, emulated=name == "qemu" and not request.build_only)
+    with missing.noting():
+        wait = 0 if missing.errors else request.wait or WAIT_SECONDS
+        opened = open_device(name, wait=wait, dry_run=dry_run or request.build_only, root=work / "device")
+        if not request.build_only:
+            device = opened
+        if name != "qemu" and not opened.dry_run:
+            missing.check_device(recipe, opened)
+    missing.complain()
+    return device

@@ -1,0 +1,107 @@
+"""Find all that is missing before anything is built, and report it at once."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfrig.core import tools
+from tfrig.core.errors import RigError, SetupError, UsageError
+from tfrig.devices import Device, elf, qemu
+from tfrig.hexagon import copies, sdk
+from tfrig.hexagon.recipe import Need, Recipe, Tree, inputs, outputs, overlap
+from tfrig.hexagon.variables import Variables
+
+_BREAKS_MAKE = r"""[\s#$%:;=&|<>()'"`\\*?\[]"""
+
+
+class Missing:
+    def __init__(self) -> None:
+        self.errors: list[RigError] = []
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except RigError as error:
+            self.errors.append(error)
+
+    def complain(self) -> None:
+        lines = list(dict.fromkeys(f"- {error.problem} {error.remedy}".strip() for error in self.errors))
+        if lines:
+            kind = UsageError if any(isinstance(error, UsageError) for error in self.errors) else SetupError
+            raise kind("\n".join(["Nothing was built, because of these prerequisites:", *lines]))
+
+    def check_paths(self, recipe: Recipe, variables: Variables) -> None:
+        for need in recipe.need:
+            with self.noting():
+                _check_need(need, variables)
+        if any(need.variable and not variables[need.variable] for need in recipe.need):
+            return  # the other paths are made from those variables
+        named = {need.path for need in recipe.need}
+        for path in _read_but_not_made(recipe):
+            if path not in named and not os.path.exists(path):
+                self.errors.append(UsageError(f"{path} does not exist, and no earlier step makes it."))
+        for tree in recipe.tree:
+            if tree.copy:
+                with self.noting():
+                    copies.check_own(tree.folder, Path(variables["work"]))
+        if recipe.sdk and recipe.sdk.root.is_dir():
+            with self.noting():
+                sdk.setup_script(recipe.sdk.root)
+
+    def check_programs(self, recipe: Recipe, emulated: bool) -> None:
+        makers = [tree for tree in recipe.tree if tree.command[0] == "make"]
+        wanted = {"git": recipe.clone, "bash": recipe.sdk, "make": makers}
+        for program in (program for program, users in wanted.items() if users):
+            with self.noting():
+                tools.require(program, program)
+        for need in (need for need in recipe.need if need.program):
+            try:
+                tools.require(need.program, need.program)
+            except SetupError as error:
+                self.errors.append(SetupError(error.problem, need.hint or error.remedy))
+        for machine in _machines_under_test(recipe) if emulated else ():
+            with self.noting():
+                qemu.emulator(machine)
+
+    def check_device(self, recipe: Recipe, device: Device) -> None:
+        for need in recipe.need:
+            if need.on_device and not device.find(*need.on_device):
+                self.errors.append(
+                    SetupError(f"{device.name} has no {' or '.join(need.on_device)}.", need.hint)
+                )
+
+
+def _check_need(need: Need, variables: Variables) -> None:
+    if need.variable and not variables[need.variable]:
+        raise UsageError(f"`{need.variable}` is not set.", need.hint or f"Add --set {need.variable}=VALUE.")
+    if need.path and not os.path.exists(need.path):
+        raise UsageError(f"{need.path} does not exist.", need.hint)
+    if need.path and need.for_make and (found := re.search(_BREAKS_MAKE, str(need.path))):
+        character = "a space" if found[0] == " " else repr(found[0])
+        problem = f"The path {need.path} has {character} in it, which make cannot take."
+        raise UsageError(problem, "Move it, or name it through a symbolic link.")
+
+
+def _read_but_not_made(recipe: Recipe) -> Iterator[Path]:
+    made: list[Path] = []
+    for step in recipe.steps:
+        if isinstance(step, Tree):
+            read = [path for path in inputs(step) if path not in step.toolchain]
+            yield from (path for path in read if not any(overlap(one, path) for one in made))
+            if not step.copy:
+                yield step.folder
+        made += outputs(step)
+    yield from (push.file for push in recipe.push if not any(overlap(one, push.file) for one in made))
+
+
+def _machines_under_test(recipe: Recipe) -> Iterator[str | None]:
+    declared: dict[Path | None, str | None] = {download.to: download.machine for download in recipe.download}
+    for tree in recipe.tree:
+        for artifact in tree.artifacts:
+            declared |= dict.fromkeys((tree.folder / artifact.path, artifact.to), artifact.machine)
+    programs = {test.program for test in recipe.test}
+    for file in (push.file for push in recipe.push if push.destination in programs):
+        yield declared.get(file) or (elf.machine(file) if file.is_file() else None)

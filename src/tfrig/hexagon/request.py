@@ -1,0 +1,115 @@
+"""What the user asked for, and which recipe follows from it."""
+
+import hashlib
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tfrig
+from tfrig.core import files, parallel
+from tfrig.core.errors import UsageError, suggestion
+
+_PACKAGE = Path(tfrig.__file__).parent
+SHIPPED = _PACKAGE / "build" if (_PACKAGE / "build").is_dir() else _PACKAGE.parent.parent / "build"
+
+# The variables that mean "the real build", as the user sets them.
+_SELECTORS = {
+    "sdk": "QUALCOMM_SDK",
+    "prebuilt": "-p",
+    "experimental": "-E",
+    "nnlib_dir": "NNLIB_DIR",
+    "nnlib_url": "--nnlib-url",
+    "tf_root": "--tf-root",
+}
+# These may be in the environment for the sake of other builds, so a recipe may ignore them.
+_AMBIENT = ("sdk", "ndk_root", "nnlib_dir", "cc_prefix")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which tests run, and how often."""
+
+    count: int = 1
+    filter: str = ""
+    disabled: bool = False
+    list_only: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: str = ""
+    flags: dict[str, str | Path | bool | None] = field(default_factory=dict)  # by the variable that each sets
+    assignments: tuple[str, ...] = ()
+    build_only: bool = False
+    skip_download: bool = False
+    rebuild: bool = False
+    device: str = ""
+    wait: float | None = None
+    remount: bool = False
+    selection: Selection = Selection()
+
+    def given(self) -> dict[str, str]:
+        given = {
+            name: os.path.abspath(value) if isinstance(value, Path) else "1" if value is True else value or ""
+            for name, value in self.flags.items()
+        }
+        for assignment in self.assignments:
+            name, equals, value = assignment.partition("=")
+            if not (name and equals and value):
+                raise UsageError(f"--set cannot be {assignment!r}.", "Give NAME=VALUE.")
+            given[name] = value
+        return given
+
+    def unheeded(self, used: set[str]) -> list[str]:
+        """Settings that the recipe never reads: the run would not be the one that was asked for."""
+        return [name for name, value in self.given().items() if value and name not in (*used, *_AMBIENT)]
+
+
+@dataclass(frozen=True)
+class Choice:
+    file: Path
+    reason: str
+
+    @property
+    def name(self) -> str:
+        return self.file.stem if self.file.parent == SHIPPED else files.shown(self.file)
+
+    @property
+    def work(self) -> Path:
+        key = "" if self.file.parent == SHIPPED else "-" + hashlib.sha256(bytes(self.file)).hexdigest()[:8]
+        return Path(".tfrig", "hexagon", files.file_name(self.file.stem) + key).absolute()
+
+
+def choose(request: Request) -> Choice:
+    if request.recipe:
+        shipped = {file.stem: file for file in SHIPPED.glob("*.toml")}
+        file = shipped.get(request.recipe) or Path(os.path.abspath(os.path.expanduser(request.recipe)))
+        if not os.path.exists(file):
+            remedy = f"{suggestion(request.recipe, shipped)} Or give the path of a TOML file."
+            raise UsageError(f"There is no recipe {request.recipe!r}.", remedy)
+        return Choice(file, "it was asked for")
+    given = request.given()
+    if reasons := [spelling for name, spelling in _SELECTORS.items() if given.get(name)]:
+        return Choice(SHIPPED / "inception.toml", f"{reasons[0]} is set")
+    return Choice(SHIPPED / "sample.toml", f"none of {', '.join(_SELECTORS.values())} and --recipe is set")
+
+
+def starting_variables(request: Request, choice: Choice, jobs: int | None) -> dict[str, str]:
+    given = request.given()
+    if given.get("sdk") and not given.get("sdk_version"):  # its installer names the folder after the version
+        names = f"{Path(given['sdk']).resolve().name} {Path(given['sdk']).name}"
+        given["sdk_version"] = next(iter(re.findall(r"\d+(?:\.\d+)+", names)), "")
+    if not re.fullmatch(r"(\d+(\.\d+)*)?", version := given.setdefault("sdk_version", "")):
+        raise UsageError(f"--sdk-version cannot be {version!r}.", "Give a version like 3.4.3.")
+    own = {
+        "work": str(choice.work),
+        "here": str(choice.file.parent),
+        "cwd": os.getcwd(),
+        "python": sys.executable,
+        "jobs": str(jobs or parallel.cores()),
+    }
+    if fixed := own.keys() & given.keys():
+        raise UsageError(f"--set cannot change `{min(fixed)}`, which is tfrig's own.", "Leave it out.")
+    return given | own

@@ -1,0 +1,58 @@
+"""The compilers' environments: Qualcomm's SDK, and zig for those without it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from tfrig.core.errors import SetupError, UsageError
+from tfrig.core.process import Command, capture
+from tfrig.envs import interpreters
+from tfrig.envs.environment import Environment
+
+ZIG = Environment("zig", interpreters.CURRENT, ("ziglang==0.17.1",), keep_downloads=False)
+SETUP_SCRIPTS = ("setup_sdk_env.sh", "setup_sdk_env.source")
+SETUP_SECONDS = 600  # its first run builds the IDL compiler
+
+# Where the setup script says that its compilers are; they may be outside the SDK.
+TOOL_ROOTS = ("DEFAULT_HEXAGON_TOOLS_ROOT", "HEXAGON_TOOLS_ROOT", "ANDROID_ROOT_DIR")
+_SHELL_OWN = ("_", "OLDPWD", "PWD", "SHLVL")
+
+
+def setup_script(root: Path) -> Path:
+    for name in SETUP_SCRIPTS:
+        if (root / name).is_file():
+            return root / name
+    remedy = "Point QUALCOMM_SDK at the top folder of the Hexagon SDK."
+    raise UsageError(f"{root} has no {' or '.join(SETUP_SCRIPTS)}.", remedy)
+
+
+def load(root: Path) -> dict[str, str]:
+    """The variables that the SDK's setup script sets."""
+    script = setup_script(root)
+    with tempfile.TemporaryDirectory() as folder:
+        saving = (
+            'tfrig_folder=$1; set --; env -0 >"$tfrig_folder/0"; source "$0" && env -0 >"$tfrig_folder/1"'
+        )
+        # With HEXAGON_SDK_ROOT set, even to another SDK, the script does nothing.
+        command = Command(["bash", "-c", saving, script, folder], root, {"HEXAGON_SDK_ROOT": None})
+        finished = capture(command, SETUP_SECONDS)
+        before, after = (_saved(Path(folder, name)) for name in "01")
+    if not finished.ok or "HEXAGON_SDK_ROOT" not in after:
+        problem = "did not set HEXAGON_SDK_ROOT" if finished.ok else finished.problem
+        said = (finished.stdout + finished.stderr).strip()[-2000:]
+        raise SetupError(
+            f"{script} {problem}.\n{said}".strip(), "Source it in bash, and mend what it reports."
+        )
+    return {
+        name: value for name, value in after.items() if value != before.get(name) and name not in _SHELL_OWN
+    }
+
+
+def with_zig(variables: dict[str, str]) -> dict[str, str]:
+    path = variables.get("PATH") or os.environ.get("PATH", os.defpath)
+    return variables | {"PATH": f"{ZIG.site_packages / 'ziglang'}{os.pathsep}{path}"}
+
+
+def _saved(file: Path) -> dict[str, str]:
+    entries = os.fsdecode(file.read_bytes()).split("\0") if file.exists() else []
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)

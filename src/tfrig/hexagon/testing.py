@@ -1,0 +1,108 @@
+"""Put a recipe's files on a device, and run its test programs there."""
+
+import posixpath
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfrig.core import console, files
+from tfrig.core.process import Finished
+from tfrig.core.results import Outcome, Result
+from tfrig.core.text import count
+from tfrig.devices import Device, DeviceLost, gtest
+from tfrig.hexagon import verdicts
+from tfrig.hexagon.recipe import Recipe, Test
+from tfrig.hexagon.request import Selection
+
+DEFAULT_SECONDS = 600
+
+
+def deploy(recipe: Recipe, device: Device, remount: bool) -> None:
+    if remount:
+        device.remount()
+    pushed = device.push({device.root + push.destination: push.file for push in recipe.push})
+    if not device.dry_run:
+        console.note(f"Pushed {len(pushed)} of {count(len(recipe.push), 'file')} to {device.name}")
+
+
+@dataclass(frozen=True)
+class Runner:
+    device: Device
+    selection: Selection
+    logs: Path
+    timeout: float | None
+
+    def run_all(self, tests: tuple[Test, ...]) -> list[Result]:
+        """Every repeat of every program, whatever fails, for as long as the device answers."""
+        results: list[Result] = []
+        times = self.selection.count
+        with console.step(f"Running the tests{f' {times} times' if times > 1 else ''}"):
+            try:
+                for repeat in range(1, times + 1):
+                    for test in tests:
+                        results += self._repeat(test, repeat)
+            except DeviceLost as error:
+                message = f"In run {repeat} of {times}: {error}"
+                results.append(Result(self._target(test), "device", Outcome.ERROR, message=message))
+        # The user's filter may be meant for one program of several.
+        if self.selection.filter and any(result.outcome == Outcome.PASSED for result in results):
+            ran = {result.target for result in results if not result.message.endswith(verdicts.NO_TESTS)}
+            for result in results:
+                if result.target not in ran:
+                    result.outcome, result.message = Outcome.SKIPPED, "the filter matches none of its tests"
+        return results
+
+    def list_all(self, tests: tuple[Test, ...]) -> list[Result]:
+        """Print the names of the tests. The results are the programs that could not list any."""
+        failures, total = [], 0
+        for test in (test for test in tests if test.gtest):
+            log = self._log(test, "list")
+            finished = self.start(test, log)
+            names = gtest.listed("".join(gtest.pieces(log)))
+            total += len(names)
+            console.say("\n".join([f"{self._target(test)}:", *(f"  {name}" for name in names)]))
+            if not finished.ok:
+                message = f"It {finished.problem}.\n{files.tail(log, gtest.KEPT)}"
+                failures.append(
+                    Result(self._target(test), "list", Outcome.FAILED, 0, message, files.shown(log))
+                )
+        if not (failures or total):
+            failures.append(Result(self.device.name, "list", Outcome.FAILED, message="No test is listed."))
+        return failures
+
+    def start(self, test: Test, log: Path) -> Finished:
+        selection, program = self.selection, self.device.root + test.program
+        chosen = selection.filter or ("" if selection.list_only else test.filter)
+        flags = {
+            f"--gtest_filter={chosen}": chosen,
+            "--gtest_also_run_disabled_tests": selection.disabled,
+            "--gtest_list_tests": selection.list_only,
+        }
+        argv = [program, *test.args, *(flag for flag, wanted in flags.items() if wanted and test.gtest)]
+        env = dict(test.env)
+        if folders := env.get("LD_LIBRARY_PATH"):
+            env["LD_LIBRARY_PATH"] = ":".join(
+                self.device.root + folder if folder.startswith("/") else folder
+                for folder in folders.split(":")
+            )
+        return self.device.run(
+            argv, log, self.timeout or DEFAULT_SECONDS, cwd=posixpath.dirname(program), env=env
+        )
+
+    def _repeat(self, test: Test, repeat: int) -> list[Result]:
+        log, times = self._log(test, repeat), self.selection.count
+        results = verdicts.judge(test, self._target(test), self.start(test, log), log)
+        logcat = log.with_suffix(".logcat")
+        kept = any(result.outcome.bad for result in results) and self.device.save_system_log(logcat)
+        for result in results:
+            result.details["repeat"] = repeat
+            if result.outcome.bad and kept:
+                result.details["logcat"] = files.shown(logcat)
+            if result.outcome.bad and times > 1:
+                result.message = f"In run {repeat} of {times}: {result.message}"
+        return results
+
+    def _target(self, test: Test) -> str:
+        return f"{self.device.name}/{test.name}"
+
+    def _log(self, test: Test, run: int | str) -> Path:
+        return self.logs / f"test-{files.file_name(test.name)}-{run}.log"

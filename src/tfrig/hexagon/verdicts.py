@@ -1,0 +1,76 @@
+"""Judge one run of a test program. A pass needs evidence."""
+
+import posixpath
+import re
+from pathlib import Path
+
+from tfrig.core import files
+from tfrig.core.process import Finished
+from tfrig.core.results import Outcome, Result
+from tfrig.devices import gtest
+from tfrig.hexagon.recipe import Test
+
+CPU_FALL_BACK = r"(?i)\bf[ae]ll(s|ing|en)?[ -]?back (to|on) (the )?(\w+ )?CPU\b"
+NO_TESTS = "No test ran. Check the filter with --list-tests; a disabled test needs --disabled."
+
+
+def judge(test: Test, target: str, finished: Finished, log: Path) -> list[Result]:
+    """A result for each case, and one for the program where it failed in another way."""
+    transcript, unseen, forbidden = gtest.Transcript(), list(test.evidence), ""
+    for text in gtest.pieces(log):
+        if test.gtest:
+            transcript.feed(text)
+        unseen = [pattern for pattern in unseen if not re.search(pattern, text, re.MULTILINE)]
+        forbidden = forbidden or _forbidden_line(test, text)
+    shown, name = files.shown(log), posixpath.basename(test.program)
+    results = [_case_result(case, target, finished, shown) for case in transcript.cases]
+    if test.gtest and finished.ok and transcript.ended and not (results or transcript.complaint or forbidden):
+        return [Result(target, name, Outcome.FAILED, finished.seconds, NO_TESTS, shown)]
+    problems = (
+        _problems(transcript, finished) if test.gtest else [] if finished.ok else [f"It {finished.problem}."]
+    )
+    if forbidden:
+        problems.append(f"It printed a line that fails the run: {forbidden}")
+    if not any(result.outcome.bad for result in results):  # a failed case says why the rest is missing
+        problems += [
+            f"Evidence is missing: nothing that it printed matches `{pattern}`." for pattern in unseen
+        ]
+    if problems:
+        message = "\n".join([*problems, *files.tail(log, gtest.KEPT).splitlines()[-8:]])
+        results.append(Result(target, name, Outcome.FAILED, finished.seconds, message, shown))
+    elif not test.gtest:
+        results.append(Result(target, name, Outcome.PASSED, finished.seconds, log=shown))
+    return results
+
+
+def _forbidden_line(test: Test, text: str) -> str:
+    may_fall_back = not test.allow_cpu and "cpu" in text.lower()  # far quicker than the pattern
+    for pattern in (*test.forbid, *([CPU_FALL_BACK] if may_fall_back else [])):
+        if found := re.search(pattern, text, re.MULTILINE):
+            start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 100)
+            return text[start : start + 300].partition("\n")[0] or repr(found[0])
+    return ""
+
+
+def _case_result(case: gtest.Case, target: str, finished: Finished, log: str) -> Result:
+    message = "" if case.outcome == Outcome.PASSED else case.output.strip()
+    if case.outcome is None:
+        message = f"The program {finished.problem} during this test.\n{message}".strip()
+    return Result(target, case.name, case.outcome or Outcome.FAILED, case.seconds, message, log)
+
+
+def _problems(transcript: gtest.Transcript, finished: Finished) -> list[str]:
+    outcomes = [case.outcome for case in transcript.cases]
+    if None in outcomes:  # that case has the blame
+        left = transcript.announced - len(outcomes)
+        return [f"{left} of its {transcript.announced} tests never ran."] if left > 0 else []
+    failures = Outcome.FAILED in outcomes
+    if not finished.ok and not (failures and transcript.ended and finished.code == 1):
+        return [f"It {finished.problem}."]
+    if not transcript.ended:
+        return ["It exited with 0, but without googletest's closing line."]
+    if transcript.announced != len(outcomes):
+        return [f"It announced {transcript.announced} tests, but ran {len(outcomes)}."]
+    if transcript.complaint and not failures:
+        return [f"It failed outside its tests: {transcript.complaint}"]
+    return [] if failures or Outcome.PASSED in outcomes else ["Every test was skipped."]

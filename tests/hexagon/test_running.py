@@ -1,0 +1,185 @@
+"""Verdicts on test programs: every way to look like a pass without being one."""
+
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from adb_rig import adb_rig, phone, script, until  # noqa: F401
+from vendor_trees import GOOGLETEST
+
+from tfrig.core.options import Options
+from tfrig.hexagon.job import build_hexagon
+from tfrig.hexagon.request import Request, Selection
+
+# ruff: noqa: F811
+
+REAL = r"""
+#include "src/gtest-all.cc"
+#include "src/gtest_main.cc"
+TEST(Good, One) { printf("no newline"); fflush(stdout); }
+TEST(Good, Talks) { puts("[  FAILED  ] Other.Test (1 ms)\n[ RUN      ] Inner.Test"); }
+TEST(Good, DISABLED_Hidden) {}
+TEST(Bad, Wrong) { EXPECT_EQ(2 + 2, 5); }
+TEST(Skips, Always) { GTEST_SKIP() << "no DSP"; }
+TEST(Crashes, Here) { abort(); }
+TEST(Crashes, NeverReached) {}
+TEST(Leaves, WithZero) { exit(0); }
+TEST(Late, Crash) { atexit(abort); }
+TEST(Flaky, EveryOther) { if (remove("seen")) fclose(fopen("seen", "w")); else FAIL(); }
+struct Torn : testing::Test { static void TearDownTestSuite() { FAIL(); } };
+TEST_F(Torn, Down) {}
+struct Each : testing::TestWithParam<int> {};
+TEST_P(Each, IsOdd) { EXPECT_EQ(GetParam() % 2, 1); }
+INSTANTIATE_TEST_SUITE_P(Some, Each, testing::Values(1, 2));
+"""
+OPENING, CLOSING = "echo '[==========] Running 1 test.'", "echo '[==========] 1 test ran.'"
+CASE = "echo '[ RUN      ] A.B'; echo '[       OK ] A.B (7 ms)'"
+PASS = f"{OPENING}; {CASE}; {CLOSING}"
+
+
+def recipe(more=""):
+    push = '[[push]]\nfile = "program"\nto = "/data/local/tmp/t"\n'
+    Path("r.toml").write_text(f'{push}[[test]]\nname = "t"\nprogram = "/data/local/tmp/t/program"\n{more}')
+
+
+def run(device="qemu", timeout=None, **selection):
+    return build_hexagon(Request("r.toml", device=device, selection=Selection(**selection)), Options(timeout))
+
+
+def outcomes(report):
+    return [(result.name, str(result.outcome)) for result in report.results]
+
+
+@pytest.mark.needs("arm-linux-gnueabihf-g++", GOOGLETEST)
+def test_a_real_googletest_program(phone, monkeypatch, capsys):
+    Path("real.cc").write_text(REAL)
+    includes = [f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]
+    subprocess.run(
+        ["arm-linux-gnueabihf-g++", "-w", "-static", *includes, "real.cc", "-o", "program"], check=True
+    )
+    recipe('args = ["--gtest_color=yes"]\nfilter = "Good.*"')
+    good = [("Good.One", "passed"), ("Good.Talks", "passed")]
+    broken = ("program", "failed")
+    expected = {
+        "": (0, good, ""),
+        "Good.*:Bad.*": (1, [*good, ("Bad.Wrong", "failed")], "Which is: 4"),
+        "Good.*:Skips.*": (0, [*good, ("Skips.Always", "skipped")], "no DSP"),
+        "Skips.*": (1, [("Skips.Always", "skipped"), broken], "Every test was skipped"),
+        "Absent.*": (1, [broken], "No test ran"),
+        "Crashes.*": (1, [("Crashes.Here", "failed"), broken], "crashed with signal 6"),
+        "Leaves.*": (1, [("Leaves.WithZero", "failed")], "exited with 0 during this test"),
+        "Late.*": (1, [("Late.Crash", "passed"), broken], "crashed with signal 6"),
+        "Torn.*": (1, [("Torn.Down", "passed"), broken], "exited with 1"),
+        "Some/*": (1, [("Some/Each.IsOdd/0", "passed"), ("Some/Each.IsOdd/1", "failed")], "GetParam"),
+    }
+    for device, legacy in (("qemu", ""), ("adb", ""), ("adb", "1")):
+        monkeypatch.setenv("RIG_LEGACY_SHELL", legacy)
+        for chosen, (code, cases, said) in expected.items():
+            report = run(device, filter=chosen)
+            assert (report.exit_code, outcomes(report)) == (code, cases), (device, legacy, chosen)
+            assert said in "".join(result.message for result in report.results)
+    assert ("Good.DISABLED_Hidden", "passed") in outcomes(run("adb", disabled=True))
+
+    flaky = run("adb", filter="Flaky.*:Good.One", count=4)
+    assert flaky.exit_code == 1 and len(flaky.results) == 8
+    assert [r.details["repeat"] for r in flaky.results if r.outcome.bad] == [2, 4]
+    assert {r.name for r in flaky.results if r.details.get("flaky")} == {"Flaky.EveryOther"}
+    assert f"flaky: Flaky.EveryOther on {phone.serial}/t failed 2 of 4 runs" in flaky.summary
+
+    capsys.readouterr()
+    assert run("adb", list_only=True) is None
+    listing = capsys.readouterr().out.split()
+    assert {"Bad.Wrong", "Good.DISABLED_Hidden", "Some/Each.IsOdd/1"} <= set(listing)
+
+
+@pytest.mark.parametrize(
+    ("body", "more", "said"),
+    [
+        ("true", "", "without googletest's closing line"),
+        (f"{OPENING}; {CASE}", "", "without googletest's closing line"),
+        (f"{OPENING}; {PASS}", "", "announced 2 tests, but ran 1"),
+        (f"{PASS}; exit 3", "", "exited with 3"),
+        (f"{PASS}; echo '[  FAILED  ] A: SetUpTestSuite'", "", "failed outside its tests"),
+        (PASS, "evidence = ['A.B', '^on the DSP$']", "nothing that it printed matches `^on the DSP$`"),
+        (f"echo 'W: Falling back to the CPU.'; {PASS}", "", "W: Falling back to the CPU."),
+        (f"echo 'fallback to XNNPACK CPU'; {PASS}", "forbid = ['other']", "XNNPACK"),
+        (f"{PASS}; echo 'a version 0 here'", "forbid = ['version 0']", "a version 0 here"),
+        ("echo ready; exit 1", "gtest = false\nevidence = ['ready']", "exited with 1"),
+        ("echo other", "gtest = false\nevidence = ['ready']", "Evidence is missing"),
+    ],
+)
+def test_no_pass_without_evidence(body, more, said):
+    script(Path("program"), body)
+    recipe(more)
+    report = run()
+    assert report.exit_code == 1 and said in report.results[-1].message
+
+
+@pytest.mark.parametrize(
+    ("body", "more"),
+    [
+        (f"printf 'on the DSP\\r\\n\\377\\n'; {PASS}", "evidence = ['^on the DSP$']"),
+        (f"echo 'falling back to CPU'; {PASS}", "allow_cpu = true"),
+        ('echo "$# $WORD"', "gtest = false\nfilter = 'x'\nenv.WORD = 'a $b'\nevidence = ['^0 a .b$']"),
+    ],
+)
+def test_passes(body, more):
+    script(Path("program"), body)
+    recipe(more)
+    assert run().exit_code == 0
+
+
+def test_an_empty_program_fails_the_run_unless_the_user_filtered():
+    script(Path("program"), f"[ $1 = none ] && echo '[==========] 0 tests ran.' && exit; {PASS}")
+    recipe('args = ["all"]\n[[test]]\nname = "u"\nprogram = "/data/local/tmp/t/program"\nargs = ["none"]')
+    assert outcomes(run()) == [("A.B", "passed"), ("program", "failed")]
+    assert outcomes(run(filter="A.*")) == [("A.B", "passed"), ("program", "skipped")]
+
+
+def test_a_hang_fails_one_repeat_and_the_others_run():
+    script(
+        Path("program"),
+        f"{OPENING}; [ -e hung ] || {{ touch hung; echo '[ RUN      ] A.B'; sleep 600; }}; {CASE}; {CLOSING}",
+    )
+    recipe()
+    report = run(count=3, timeout=2)
+    assert outcomes(report) == [("A.B", "failed"), ("A.B", "passed"), ("A.B", "passed")]
+    assert report.results[0].message.startswith("In run 1 of 3: The program timed out")
+    assert "time: A.B on qemu/t: median 7 ms, 7 to 7" in report.summary
+
+
+def test_a_device_that_drops_keeps_the_earlier_results(phone):
+    script(Path("program"), f"[ -e once ] && touch twice && sleep 600; touch once; {PASS}")
+    recipe()
+    threading.Thread(
+        target=lambda: (until(phone.path("/data/local/tmp/t/twice").exists), phone.drop())
+    ).start()
+    report = run("adb", count=5)
+    assert report.exit_code == 3 and outcomes(report) == [("A.B", "passed"), ("device", "error")]
+
+
+def test_runs_from_two_folders_take_turns_on_a_device(tfrig, phone, monkeypatch, tmp_path):
+    codes = []
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        script(Path("program"), f"sleep 0.1; echo I am {name}; {PASS}")
+        recipe(f"evidence = ['I am {name}']")
+    flags = "build-hexagon", "--recipe", "r.toml", "--device", "adb", "-c", "5"
+    both = [
+        threading.Thread(target=lambda n=n: codes.append(tfrig(*flags, cwd=tmp_path / n).code)) for n in "ab"
+    ]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, both))
+    assert codes == [0, 0]
+
+
+@pytest.mark.needs("arm-linux-gnueabihf-gcc", "qemu-arm")
+def test_on_qemu_a_program_finds_its_files_by_android_paths():
+    Path("main.c").write_text(
+        '#include <stdio.h>\nint main() { return !fopen("/data/local/tmp/t/program", "r") + !puts("ran"); }'
+    )
+    subprocess.run(["arm-linux-gnueabihf-gcc", "-static", "main.c", "-o", "program"], check=True)
+    recipe("gtest = false\nevidence = ['ran']")
+    assert run().exit_code == 0
