@@ -132,7 +132,8 @@ def test_no_network_is_exit_3_with_the_cause_and_no_secret(tfrig, dead_index):
 def test_pips_settings_file_is_honoured(small):
     wheel("wheels", "inhouse", "1")
     write("pip.conf", f"[global]\nno_index = yes\n[install]\nfind-links =\n  {Path('wheels').absolute()}\n")
-    code = "from tfrig.envs.environment import *; Environment('x', interpreters.CURRENT, ('inhouse==1',)).ensure()"
+    code = "from tfrig.envs.environment import *\n"
+    code += "Environment('x', interpreters.CURRENT, ('inhouse==1',)).ensure()"
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
     assert (
         subprocess.run(
@@ -173,5 +174,5 @@ def test_a_dry_run_changes_nothing(tfrig):
 
 
 def test_uv_failures_without_a_known_cause_keep_uvs_words():
-    with pytest.raises(SetupError, match="Cannot dance: uv failed(.|\n)*no-such-verb"):
+    with pytest.raises(SetupError, match=r"Cannot dance: uv failed(.|\n)*no-such-verb"):
         uv.run(uv.command("no-such-verb"), "dance")

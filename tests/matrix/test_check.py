@@ -138,7 +138,8 @@ def test_no_gpu_is_never_a_pass(tfrig, python):
 
 
 def test_ctrl_c_leaves_nothing_running(python):
-    hang = f"lambda *_: print(os.getpid(), file=open({os.path.abspath('pid')!r}, 'w'), flush=True) or time.sleep(600)"
+    file = f"open({os.path.abspath('pid')!r}, 'w')"
+    hang = f"lambda *_: print(os.getpid(), file={file}, flush=True) or time.sleep(600)"
     write("site/sitecustomize.py", f"import os, time, tensorflow as tf\ntf.matmul = {hang}")
     rig = start(*TFRIG, "check", "--python", python, "--only", "eager", log="out", env={"PYTHONPATH": "site"})
     pid_in("pid")

@@ -79,9 +79,14 @@ def test_crash(): os._exit(0)
 def test_each_pytest_test_is_a_result(run):
     write("test_a.py", TESTS)
     ran = run("--", "pytest", tf="1.15,2.7")
-    expected = dict(
-        good="passed", bad="failed", teardown="failed", skip="skipped", known="xfailed", crash="failed"
-    )
+    expected = {
+        "good": "passed",
+        "bad": "failed",
+        "teardown": "failed",
+        "skip": "skipped",
+        "known": "xfailed",
+        "crash": "failed",
+    }
     assert ran.code == 1
     assert outcomes(ran) == {
         (target, f"test_a.py::test_{name}"): outcome

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from tfrig import guest
 from tfrig.core.process import Command, Finished, Process, opened_log, started
+from tfrig.guest.channel import REPLY
 
 
 def guest_command(
@@ -27,9 +28,9 @@ class WorkerDied(Exception):
 
 
 class Worker:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, log: IO[bytes]) -> None:
         assert process.popen.stdin and process.popen.stdout
-        self.process = process
+        self.process, self._log = process, log
         self._requests, self._replies = process.popen.stdin, process.popen.stdout
 
     def send(self, request: Any) -> None:
@@ -41,11 +42,14 @@ class Worker:
         """The next reply. A timeout ends the worker, or calls `end` in its place."""
         start = time.monotonic()
         with self.process.limited(timeout, end):
-            line = self._replies.readline()
+            line = b"\n"
+            while line.endswith(b"\n") and REPLY not in line:
+                self._log.write(line.lstrip())
+                line = self._replies.readline()
             code = None if line.endswith(b"\n") else self.process.popen.wait()
         if code is not None:
             raise WorkerDied(Finished(code, time.monotonic() - start, self.process.timed_out))
-        return json.loads(line)
+        return json.loads(line.rpartition(REPLY)[2])
 
     def ask(self, request: Any, timeout: float | None = None) -> Any:
         self.send(request)
@@ -60,7 +64,7 @@ class Worker:
 def start_worker(command: Command, log: Path) -> Iterator[Worker]:
     """Keep a worker for the length of a block; all that it prints goes to `log`."""
     with opened_log(log) as output, started(command, subprocess.PIPE, output, subprocess.PIPE) as process:
-        worker = Worker(process)
+        worker = Worker(process, output)
         try:
             yield worker
         finally:

@@ -4,6 +4,9 @@ import json
 import os
 from typing import Any, Iterator
 
+# Starts each reply. Whatever printed before the channel was made, such as a wrapper's banner, lacks it.
+REPLY = b"\x1e"
+
 
 class Channel:
     """Takes over stdin and stdout. Make it before importing anything that prints."""
@@ -19,7 +22,7 @@ class Channel:
         return (json.loads(line.decode()) for line in self._requests)
 
     def send(self, reply: Any) -> None:
-        unsent = memoryview(json.dumps(reply).encode() + b"\n")
+        unsent = memoryview(REPLY + json.dumps(reply).encode() + b"\n")
         while unsent:
             unsent = unsent[os.write(self._replies, unsent) :]
 

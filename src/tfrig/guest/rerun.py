@@ -62,7 +62,7 @@ class Preloaded:
         whole = name.startswith(("tensor", "keras", "tf_"))
         for top in list(self.modules) if whole else [name]:
             spec = importlib.machinery.PathFinder.find_spec(top)
-            if spec and spec.has_location and "site-packages" not in str(spec.origin):
+            if spec and spec.has_location and not _settled(str(spec.origin)):
                 self.refuse(f"{spec.origin} hides a module that TensorFlow uses")
             sys.modules.update(self.modules.pop(top))
         if whole:
@@ -87,10 +87,7 @@ def import_tensorflow(keras: str, also: List[str], sources: List[str]) -> Option
         load(name)
     for module in list(sys.modules.values()):
         origin = _origin(module)
-        settled = "site-packages" in origin or origin.startswith(
-            (_STANDARD_LIBRARY, os.path.dirname(__file__))
-        )
-        if origin.startswith(tuple(sources)) and not settled:
+        if origin.startswith(tuple(sources)) and not _settled(origin):
             return f"TensorFlow imports {origin}, which may be edited"
     _preloaded.hide(_at_start)
     return None
@@ -155,6 +152,11 @@ def _finish(main: Any, code: int) -> None:
     with contextlib.suppress(ValueError):
         flush()
     os._exit(code & 0xFF)
+
+
+def _settled(file: str) -> bool:
+    """Whether it is installed, and so not the user's to edit."""
+    return "site-packages" in file or file.startswith((_STANDARD_LIBRARY, os.path.dirname(__file__)))
 
 
 def _origin(module: Any) -> str:

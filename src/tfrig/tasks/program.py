@@ -50,6 +50,10 @@ class Rig(Program):
             raise self._bad_usage(error) from None
         if len(self.tasks) > 1:
             raise Exit("error: Give one task at a time.", code=2)
+        for context in self.tasks:  # Invoke lets a repeatable flag go without its value
+            for flag, argument in context.flags.items():
+                if argument.kind is list and self.core.unparsed.count(flag) > len(argument.value):
+                    raise Exit(f"error: {flag} needs a value.", code=2)
 
     def no_tasks_given(self) -> None:
         self.print_help()

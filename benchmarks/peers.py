@@ -1,0 +1,87 @@
+"""A small project, set up for tfrig and for its peers: same pins, same Pythons, their best settings."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.harness import TFRIG, call
+from tfrig.envs import interpreters, releases, tensorflow
+from tfrig.envs.environment import Environment
+
+RELEASES = "1.15,2.2,2.7"
+JOB = "import tensorflow as tf\nprint(tf.__version__, tf.constant(1).shape)\n"
+TEST = "import tensorflow as tf, small\ndef test_it():\n    assert tf.constant(small.X).shape == (2,)\n"
+PROJECT = '[project]\nname = "small"\nversion = "1"\n[tool.setuptools]\npackages = ["small"]\n'
+NOXFILE = """
+import nox
+for name, python in {pythons}.items():
+    @nox.session(name=name, python=python, allow_parallel=True)
+    def one(session, name=name):
+        session.install("--no-deps", "-r", name + ".txt")
+        {more}
+        session.run(*{command})
+"""
+
+
+def program(name: str) -> Path:
+    """tox and tox-uv live in an environment of their own; nox and uv beside tfrig."""
+    if name != "tox":
+        return Path(sys.executable).with_name(name)
+    tools = Environment("tox", interpreters.CURRENT, ("tox", "tox-uv"), as_of=releases.catalog()[-1].day)
+    return tools.ensure().with_name("tox")
+
+
+class Checkout:
+    """`with_tests`: pytest and the project are added to TensorFlow."""
+
+    def __init__(self, parent: Path, with_tests: bool = False) -> None:
+        self.parent, self.with_tests = parent, with_tests
+        self.command = ["pytest", "-q"] if with_tests else ["python", "job.py"]
+        self.environments = {
+            "tf{}{}".format(*release.minor): tensorflow.environment(release)
+            for release in releases.select(RELEASES)
+        }
+        self.pythons = {name: str(each.interpreter()) for name, each in self.environments.items()}
+        self.tox_program = program("tox")
+        self.folder = parent / "unused"
+
+    def renew(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder = Path(tempfile.mkdtemp(dir=self.parent))
+        (self.folder / "small").mkdir()
+        tox = [f"[tox]\nenv_list = {','.join(self.pythons)}\n[testenv]\npass_env = *"]
+        tox += ["package = wheel\nwheel_build_env = .pkg" if self.with_tests else "skip_install = true"]
+        tox += [f"commands = {' '.join(self.command)}"]
+        for name, python in self.pythons.items():
+            pins = self.environments[name].requirements
+            (self.folder / f"{name}.txt").write_text("\n".join(pins))
+            tox += [
+                f"[testenv:{name}]\nbase_python = {python}\ndeps =\n  -r {name}.txt"
+                + "\n  pytest" * self.with_tests
+            ]
+        more = 'session.install("-c", name + ".txt", "pytest", ".")' if self.with_tests else ""
+        written = {
+            "job.py": JOB,
+            "test_small.py": TEST,
+            "small/__init__.py": "X = [1, 2]\n",
+            "pyproject.toml": PROJECT,
+            "tox.ini": "\n".join(tox),
+            "noxfile.py": NOXFILE.format(pythons=self.pythons, more=more, command=self.command),
+        }
+        for name, text in written.items():
+            (self.folder / name).write_text(text)
+
+    def tfrig_line(self, *flags: str) -> list[str]:
+        added = ["--with", "pytest", "--project", "."] * self.with_tests
+        return [TFRIG, "run", "--tf", RELEASES, *added, *flags, "--", *self.command]
+
+    def tfrig(self, **variables: str) -> Callable[[], str]:
+        return lambda: call(*self.tfrig_line(), cwd=self.folder, **variables)
+
+    def tox(self, *flags: str, **variables: str) -> Callable[[], str]:
+        return lambda: call(self.tox_program, "p", *flags, cwd=self.folder, **variables)
+
+    def nox(self, *flags: str, **variables: str) -> Callable[[], str]:
+        return lambda: call(program("nox"), "-j2", *flags, cwd=self.folder, **variables)

@@ -1,0 +1,89 @@
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rig import write
+
+from tfrig.tasks import namespace
+
+BIN = Path(sys.executable).parent
+
+
+@pytest.mark.parametrize("task", namespace.task_names)
+def test_help_has_an_example_whose_flags_exist(tfrig, task):
+    ran = tfrig(task, "--help")
+    example = next(
+        line for line in ran.stdout.splitlines() if f"tfrig {task}" in line and "Usage" not in line
+    )
+    flags = [word for word in shlex.split(example.partition(" -- ")[0]) if word.startswith("--")]
+    assert ran.code == 0 and "Example" in ran.stdout
+    assert {flag[2:].partition("=")[0] for flag in flags} <= {each.key for each in namespace[task].parameters}
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("chekc", "Did you mean 'check'"),
+        ("check --onyl x", "Did you mean '--only'"),
+        ("check -p", "Unknown flag '-p'"),
+        ("check --tf", "--tf needs a value"),
+        ("check --only", "--only needs a value"),
+        ("check --jobs 0", "whole number from 1"),
+        ("check -- python", "takes no command"),
+        ("check releases", "one task at a time"),
+        ("check --json . --only eager.matmul", "Cannot write a report"),
+        ("check --json a --html a", "one file"),
+        ("run -- true", "needs --tf"),
+        ("run --tf 2.7", "no command"),
+        ("run --tf 2.7 pytest", "Put `--` before"),
+        ("run --tf 2.7 --with a=1 -- true", "not a requirement"),
+        ("run --tf 2.7 --as-of june -- true", "a date like"),
+        ("run --tf 2.7 --xfail 2.x -- true", "not a release"),
+        ("bisect --good 2.7 --bad 2.7.4 -- true", "both 2.7.4"),
+        ("bisect --good all --bad 2.7 -- true", "Give one"),
+    ],
+)
+def test_bad_usage_exits_2_with_a_remedy(tfrig, words, hint):
+    ran = tfrig(*words.split())
+    assert ran.code == 2 and hint in ran.stderr and ran.stdout == ""
+
+
+def test_a_setup_error_replaces_an_earlier_report(tfrig):
+    write("r.json", '{"ok": true}')
+    assert tfrig("check", "--python", "/no/python", "--json", "r.json").code == 3
+    assert json.loads(Path("r.json").read_text())["ok"] is False
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, tfrig.tasks.program; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "rich", "git", "jinja2", "psutil", "packaging", "tfrig.envs", "tfrig.report"} & set(
+        loaded
+    )
+
+
+def test_completion_in_bash():
+    script = """
+        source <(tfrig --print-completion-script bash)
+        tab() { COMP_WORDS=("$@"); _complete_tfrig tfrig "${@: -1}"; echo "${COMPREPLY[@]}"; }
+        tab tfrig bi; tab tfrig bisect --sa; tab tfrig slice --ru
+    """
+    shown = subprocess.check_output(
+        ["bash", "-c", f"PATH={shlex.quote(str(BIN))}:$PATH\n{script}"], text=True
+    )
+    assert shown.split() == ["bisect", "--same-output", "--runtime"]
+
+
+def test_invoke_in_the_checkout(checkout):
+    def invoke(*words):
+        return subprocess.run(
+            [BIN / "invoke", "--search-root", checkout, *words], capture_output=True, text=True
+        )
+
+    assert all(name in invoke("-l").stdout for name in namespace.task_names)
+    assert "forks" in invoke("--dry", "check", "--tf", "2.7").stdout and not Path(".tfrig").exists()
+    assert invoke("run", "--tf", "2.7", "--", "printf", "%s|", "a b", "$c").stdout.startswith("a b|$c|\n")
+    assert invoke("run", "--tf", "2.7", "--", "false").returncode != 0

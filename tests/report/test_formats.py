@@ -1,0 +1,151 @@
+import json
+import os
+import pty
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from junitparser import JUnitXml
+from markdown_it import MarkdownIt
+from rig import TFRIG, write
+
+from tfrig.core.results import Outcome, Report, Result, chart
+from tfrig.report import html, json_file, junit, markdown, plot, terminal
+
+HOSTILE = "<img src=x onerror=alert(1)> ]]> | `a` *b* _c_ [d](e) \x00\x1b[2J\udc80 https://u:s3cret@h.test\n::error::x\n```"
+
+# As tfrig 0.1 wrote it, with only the fields of the public interface. It must always open.
+FORMAT_1 = """{"format": 1, "job": "check", "ok": true, "finding": null,
+ "results": [{"target": "2.7.4", "name": "eager.matmul", "outcome": "passed", "seconds": 0.02,
+              "message": "", "log": ".tfrig/x.log", "details": {"any": [1]}}]}"""
+
+
+def report_of(*outcomes, target="2.7.4"):
+    return Report("run", [Result(target, f"t{n}", Outcome(outcome)) for n, outcome in enumerate(outcomes)])
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "code"),
+    [
+        ("passed skipped xfailed", 0),
+        ("passed failed error", 1),
+        ("passed error", 3),
+        ("skipped xfailed", 1),
+        ("", 1),
+    ],
+)
+def test_a_pass_needs_evidence(outcomes, code):
+    report = report_of(*outcomes.split())
+    assert report.exit_code == code and json.loads(json_file.render(report))["ok"] == (code == 0)
+    suites = JUnitXml.fromstring(junit.render(report).encode())
+    assert (suites.failures + suites.errors == 0) == (code == 0)
+
+
+def test_format_1_opens_whole():
+    loaded = json.loads(json_file.render(json_file.load(write("r.json", FORMAT_1))))
+    assert loaded.items() >= json.loads(FORMAT_1).items()
+
+
+def test_json_is_strict_also_with_nan():
+    report = Report("diverge", [], finding={"max_abs_error": float("nan"), "more": [float("inf")]})
+    assert json.loads(json_file.render(report), parse_constant=pytest.fail)["finding"]["more"] == ["inf"]
+
+
+@given(st.text(st.characters()))
+def test_any_text_gives_well_formed_xml(text):
+    report = Report("run", [Result(text, text, Outcome.FAILED, message=text, log=text)])
+    assert JUnitXml.fromstring(junit.render(report).encode()).failures == 1
+
+
+@pytest.fixture
+def hostile():
+    Path("log").write_bytes(HOSTILE.encode(errors="surrogateescape"))
+    details = {"charts": [chart(HOSTILE, HOSTILE, {HOSTILE: [1, float("nan"), 2]})]}
+    results = [Result(HOSTILE, HOSTILE, Outcome.FAILED, 1, HOSTILE, "log", details)]
+    return Report("run", results, summary=[HOSTILE])
+
+
+def test_no_format_leaks_credentials(hostile, capsys):
+    terminal.show(hostile)
+    shown = capsys.readouterr().out
+    assert not re.search(r"(?m)^\s*::|\x1b", shown)
+    for text in (shown, *(module.render(hostile) for module in (html, json_file, junit, markdown))):
+        assert "s3cret" not in text and "onerror" in text.encode().decode()
+
+
+def test_text_stays_text_in_markdown(hostile):
+    page = MarkdownIt().enable("table").render(markdown.render(hostile))
+    assert set(re.findall(r"<(\w+)", page)) == {*["h3", "pre", "code", "table", "thead", "tbody", "tr", "th", "td", "p", "strong"]}
+    assert page.count("<td>") == 2 and page.count("<pre>") == 2 and page.count("<strong>") == 1
+
+
+def test_the_step_summary_is_appended_and_stays_small(tfrig):
+    write("r.json", json_file.render(report_of(*["failed"] * 5000)))
+    tfrig("report", "--merge", "r.json", env={"GITHUB_STEP_SUMMARY": write("summary.md", "before\n")})
+    summary = Path("summary.md").read_text()
+    assert summary.startswith("before\n### ❌ run: 5000 failed") and len(summary) < 100_000
+
+
+def test_a_terminal_gets_colour_and_a_grid_that_fits():
+    results = [
+        Result(f"2.{n}.0", name, Outcome("passed" if n else "failed")) for n in range(20) for name in "ab"
+    ]
+    write("r.json", json_file.render(Report("run", results)))
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [*TFRIG, "report", "--merge", "r.json"],
+        stdout=theirs,
+        env=os.environ | {"COLUMNS": "60", "TERM": "xterm"},
+    )
+    shown = os.read(ours, 2**16).decode()
+    lines = re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines()
+    assert "\x1b[1;31m" in shown and max(map(len, lines)) <= 60 and lines[1].split() == ["2.0.0", "F", "F"]
+
+
+def test_a_long_report_shows_its_failures_and_totals(capsys):
+    terminal.show(report_of(*["passed"] * 500, "failed"))
+    shown = capsys.readouterr().out
+    assert (
+        "FAILED t500 on 2.7.4" in shown and "500 passed, 1 failed" in shown and len(shown.splitlines()) < 12
+    )
+
+
+def test_a_long_series_keeps_its_spike():
+    [points] = plot.plot(chart("", "", {"loss": [1.0] * 5001 + [9.0] + [1.0] * 5000})).lines.values()
+    assert len(points) <= plot.MOST_POINTS and min(y for _, y in points) == plot.TOP
+
+
+@pytest.mark.needs("chromium", "chromedriver")
+def test_the_page_in_a_browser(hostile):
+    from selenium import webdriver
+
+    curve = {"charts": [chart("Training loss", "epoch", {"loss": [3, 2, 1]})]}
+    hostile.results += [
+        Result("2.7.4", "trains", Outcome.PASSED, details=curve),
+        Result("2.7.4", "plain", Outcome.PASSED, log=str(write("plain.log", "the whole story"))),
+    ]
+    page = write("page.html", html.render(hostile)).absolute()
+    Path("plain.log").unlink()
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    for flag in [*quiet.split(), "disable-sync", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        browser.get(page.as_uri())
+
+        def find(selector):
+            return [each for each in browser.find_elements("css selector", selector) if each.is_displayed()]
+
+        assert (
+            not browser.find_elements("css selector", "img, script, link") and "onerror" in find("h2")[0].text
+        )
+        assert len(find("#grid tbody tr")) == 3 and len(find("circle")) == 5 and not find(".log")
+        find("td.passed a")[1].click()
+        assert find(".log pre")[0].text == "the whole story"
+        find("#failures")[0].click()
+        assert len(find("#grid tbody tr")) == 1 and len(find("section:not(.log)")) == 1

@@ -1,0 +1,67 @@
+import json
+from pathlib import Path
+
+import pytest
+from rig import write
+
+from tfrig.core.results import Outcome, Report, Result
+from tfrig.report import json_file
+
+
+def shard(path, target, outcome, log="", **more):
+    return write(
+        path, json_file.render(Report("run", [Result(target, "t", Outcome(outcome), log=log)], **more))
+    )
+
+
+def test_shards_merge_in_release_order_with_their_logs(tfrig):
+    shard("all/a/r.json", "2.10.1", "passed", ".tfrig/run/a.log")
+    write("all/a/.tfrig/run/a.log", "came along")
+    write("all/a/.tfrig/run/trace.json", "[]")
+    shard("all/b/r.json", "2.9.3", "xfailed", str(write("private.txt", "not for the page").absolute()))
+    ran = tfrig("report", "--merge", "all", "--merge", "all/a/r.json", "--html", "page.html", report=True)
+    assert ran.code == 0 and [result["target"] for result in ran.results] == ["2.9.3", "2.10.1"]
+    assert (
+        "came along" in Path("page.html").read_text()
+        and "not for the page" not in Path("page.html").read_text()
+    )
+
+
+@pytest.mark.parametrize(("outcome", "code"), [("failed", 1), ("error", 3), ("skipped", 1)])
+def test_a_pass_does_not_hide_a_bad_shard(tfrig, outcome, code):
+    shard("all/1.json", "2.7.4", outcome), shard("all/2.json", "2.7.4", "passed")
+    ran = tfrig("report", "--merge", "all", report=True)
+    assert (ran.code, len(ran.results)) == (code, 2) and (
+        outcome == "skipped" or outcome.upper() in ran.stdout.split("\n")[1]
+    )
+
+
+def test_a_finding_and_its_verdict_survive(tfrig):
+    shard("r.json", "2.7.4", "failed", finding={"first_bad": "2.7.4"}, verdict=0)
+    ran = tfrig("report", "--merge", "r.json", report=True)
+    assert ran.code == 0 and ran.report["finding"] == {"first_bad": "2.7.4"}
+
+
+@pytest.mark.parametrize(
+    ("content", "hint"),
+    [
+        ('{"format": 1, "job": "run", "results": [{"tar', "not a tfrig report"),
+        ("[]", "not a tfrig report"),
+        ('{"format": 2}', "Upgrade tfrig"),
+        (
+            json.dumps(
+                {"format": 1, "job": "", "results": [{"target": 2.1, "name": "", "outcome": "passed"}]}
+            ),
+            "'target'",
+        ),
+        ("[" * 100_000, "not a tfrig report"),
+    ],
+    ids=range(5),
+)
+def test_a_foreign_file_is_named(tfrig, content, hint):
+    ran = tfrig("report", "--merge", write("odd.json", content))
+    assert ran.code == 2 and "odd.json" in ran.stderr and hint in ran.stderr
+
+
+def test_nothing_to_merge_is_bad_usage(tfrig):
+    assert tfrig("report").code == tfrig("report", "--merge", ".").code == 2
