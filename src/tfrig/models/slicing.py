@@ -27,7 +27,9 @@ def slice_model(request: Request) -> Report | None:
 
         return slice_spec(request)
     target = request.target(request.model.suffix or suffix)
-    targets = {"slice": target} | {role: target.with_suffix(f".{role}.npz") for role in ("inputs", "outputs")}
+    targets = {"slice": target} | {
+        role: target.parent / f"{target.stem}.{role}.npz" for role in ("inputs", "outputs")
+    }
     request.check(targets.values())
     lite = LiteModel(request.model, request.graph) if suffix == formats.LITE else None
     if lite:

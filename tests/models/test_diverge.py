@@ -1,0 +1,284 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from models.builder import Net, chain, residual_int8, unpacked
+
+from tfrig.core.errors import SetupError, UsageError
+from tfrig.core.options import Options
+from tfrig.core.results import Outcome
+from tfrig.models.diverge import job
+from tfrig.models.diverge.compare import Tolerance, compare
+from tfrig.models.model import Tensor
+
+PLACES = "{model} {inputs} {outputs}"
+
+
+def faulty(fault):
+    runner = Path(__file__).with_name("faulty_runner.py")
+    return f"cmd:{shlex.join([sys.executable, '-E', str(runner), fault])} {PLACES}"  # -E keeps bytecode
+
+
+def shell(script):
+    """For `chain`, which changes nothing, a shell script can be a runner: $1, $2 and $3 are the places."""
+    return f"cmd:sh -c {shlex.quote(script)} sh {PLACES}"
+
+
+def diverge(model, candidate, reference="litert:ref", inputs=None, timeout=None, **tolerance):
+    return job.diverge(
+        Path(model), reference, candidate, inputs, None, Tolerance(**tolerance), Options(timeout)
+    )
+
+
+def found(report):
+    assert report.exit_code == 1
+    return report.finding["kind"], report.finding["op_index"]
+
+
+def messages(report):
+    return "\n".join(result.message for result in report.results)
+
+
+def ones():
+    np.save("ones.npy", np.ones((1, 4), "f4"))
+    return Path("ones.npy")
+
+
+@pytest.mark.parametrize("k", [0, 1, 2])
+def test_a_planted_fault_is_found_where_it_is(k):
+    report = diverge(chain(3), faulty(f"if 'w{k}' in weights: weights['w{k}'][2] = 1.5"), inputs=ones())
+    assert report.finding == {"kind": "operation", "op_index": k, "op_type": "MUL", "max_abs_error": 0.5}
+    rows = report.results[0].details["operations"]
+    assert [row["own_error"] for row in rows] == [0.5 * (index == k) for index in range(3)]
+    assert [row["total_error"] for row in rows] == [0.5 * (index >= k) for index in range(3)]
+
+
+def test_a_difference_that_vanishes_is_found_and_can_be_replayed(tfrig):
+    fault = "for name, factor in ('w1', 2), ('w2', 0.5): weights.get(name, np.ones(1))[:] *= factor"
+    flags = "--reference", "litert:ref", "--candidate", faulty(fault), "--atol", "0", "--html", "page.html"
+    ran = tfrig("diverge", chain(3), *flags, report=True)
+    assert (ran.code, ran.report["finding"]["op_index"]) == (1, 1)
+    assert [result["outcome"] for result in ran.results] == ["failed", "skipped", "passed"]
+    assert "own error passes the tolerance" in ran.stdout
+    assert "<svg" in Path("page.html").read_text()
+    folder = Path(ran.results[0]["details"]["reproducer"])
+    assert len(unpacked(folder / "model.tflite").subgraphs[0].operators) == 1
+    given, expected, actual = (
+        np.load(folder / f"{name}.npz") for name in ("inputs", "reference", "candidate")
+    )
+    assert given["t0"].tolist() == expected["t1"].tolist() == (actual["t1"] / 2).tolist()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    replay = subprocess.run(
+        folder.absolute() / "replay.sh", cwd="/", env=os.environ | {"PATH": path}, capture_output=True
+    )
+    assert replay.returncode == 1
+    assert b"operation 0 (MUL)" in replay.stdout
+
+
+def test_error_that_only_accumulates():
+    report = diverge(
+        chain(4), faulty("for w in weights.values(): w += 0.01"), inputs=ones(), atol=0.025, rtol=0
+    )
+    assert found(report) == ("accumulated", 2)
+    assert report.finding["max_abs_error"] == pytest.approx(1.01**3 - 1, 1e-4)
+
+
+def test_an_own_error_wins_over_an_earlier_total():
+    fault = "for name, w in weights.items(): w += 1 if name == 'w2' else 0.01"
+    assert found(diverge(chain(3), faulty(fault), inputs=ones(), atol=0.015, rtol=0)) == ("operation", 2)
+
+
+def wrong_if(condition):
+    return shell(f'if {condition}; then head -c 16 /dev/zero; else cat "$2/0.bin"; fi >"$3/0.bin"')
+
+
+def has(*weights):
+    return " && ".join(f'grep -qaw {weight} "$1"' for weight in weights)
+
+
+def test_only_the_whole_model_differs():
+    report = diverge(chain(5), wrong_if(has("w0", "w4")))
+    assert found(report) == ("whole-model", None)
+    assert "fusion or partitioning" in messages(report)
+
+
+def test_a_fault_of_operations_together_is_placed_as_a_full_scan_would():
+    assert found(diverge(chain(6), wrong_if(has("w1", "w2")))) == ("accumulated", 2)
+
+
+def test_a_real_slice_overrules_operations_run_alone():
+    fault = "for w in weights.values(): w += 0.01 * len(weights)"
+    assert found(diverge(chain(3), faulty(fault), inputs=ones(), atol=0.025, rtol=0)) == ("accumulated", 1)
+
+
+@pytest.mark.parametrize(
+    ("script", "cause", "tried"),
+    [
+        ("echo no such kernel; exit 4", "exited with 4: no such kernel", 4),
+        ("exit 0", "wrote no 0.bin", 4),
+        ('head -c 8 "$2/0.bin" >"$3/0.bin"', "has the shape [2], not [1, 4]", 4),
+        ('head -c 7 "$2/0.bin" >"$3/0.bin"', "wrote 7 bytes", 4),
+        (r'head -c 16 /dev/zero | tr "\0" "\377" >"$3/0.bin"', "is NaN", 4),
+        ("kill -SEGV $$", "crashed with signal 11", 3),
+        ("sleep 60", "timed out", 3),
+    ],
+)
+def test_other_findings(script, cause, tried):
+    runner = shell(f'if {has("w2")}; then {script}; else cp "$2/0.bin" "$3"; fi')
+    report = diverge(chain(4), runner, timeout=2)
+    assert found(report) == ("operation", 2)
+    assert report.finding["max_abs_error"] is None
+    assert cause in report.results[0].message
+    assert len(report.table) - 1 == tried
+
+
+def test_a_reference_that_refuses_is_a_finding_and_the_search_goes_on():
+    report = diverge(chain(4), "litert", reference=shell(f'! {has("w1")} && cp "$2/0.bin" "$3"'))
+    assert found(report) == ("operation", 1)
+    assert "the reference exited with 1" in messages(report)
+    assert len(report.table) - 1 == 4
+
+
+def test_agreement(tfrig):
+    ran = tfrig(
+        "diverge",
+        residual_int8(),
+        "--reference=litert:ref",
+        "--candidate=litert:ref",
+        "--atol=0",
+        report=True,
+    )
+    assert (ran.code, ran.report["finding"]) == (0, None)
+    assert [result["outcome"] for result in ran.results] == ["passed"] * 3
+
+
+def test_what_neither_runtime_can_run_is_no_agreement():
+    net = Net()
+    report = diverge(net.save(net.op("Mine", [net.op("NEG", [net.input("x")], "t")], "y")), "litert")
+    assert (report.exit_code, report.finding) == (3, None)
+    assert "operation 1 (Mine): neither runtime" in messages(report)
+
+
+def test_nothing_but_nan_is_no_agreement():
+    net = Net()
+    net.save(net.op("LOG", [net.op("NEG", [net.input("x")], "t")], "y"))
+    assert diverge("net.tflite", "litert:builtin").exit_code == 0
+    report = diverge("net.tflite", "litert:builtin", inputs=ones())
+    assert report.results[0].outcome == Outcome.ERROR
+    assert "only NaN" in messages(report)
+
+
+def half_weight_model():
+    net = Net()
+    weight = net.op("DEQUANTIZE", [net.constant("half", np.float16([[1, 2, 3, 4]]))], "weight")
+    return net.save(net.op("MUL", [net.input("x"), weight], "y", "MulOptions"))
+
+
+def test_half_weights_show_no_false_difference_and_hide_no_true_one():
+    assert diverge(half_weight_model(), "litert", atol=0, rtol=0).exit_code == 0
+    assert found(diverge("net.tflite", faulty("change['weight'] = np.negative"))) == ("operation", 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "reference", "candidate", "expected"),
+    [
+        ("resnet8_int8", "litert:ref", "litert:builtin", (2, 18)),
+        ("resnet8_int8", "litert:ref", "litert", (0, 13)),
+        ("resnet8_int8", "litert:builtin", "litert:builtin:arm64", (0, 13)),
+        ("resnet8_int8", "litert:ref", "litert:ref:arm64", None),
+        ("vww_96_int8", "litert:ref", "litert:ref:arm64", None),
+        ("vww_96_int8", "litert:ref", "litert:builtin", None),
+    ],
+)
+def test_known_divergences(corpus, model, reference, candidate, expected):
+    report = diverge(corpus / f"models/{model}.tflite", candidate, reference, atol=0)
+    if expected is None:
+        assert (report.exit_code, report.finding) == (0, None)
+    else:
+        assert found(report) == ("operation", expected[0])
+        assert report.results[0].details["operations"][expected[0]]["differing"] == expected[1]
+
+
+@pytest.mark.parametrize(
+    "model", ["resnet8_float", "face_detection_short_range", "trained_lstm", "while_if", "sdpa_composite"]
+)
+def test_sound_float_kernels_pass_the_default_tolerance(corpus, model):
+    assert diverge(corpus / f"models/{model}.tflite", "litert").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "quantised", "tolerance", "over", "largest"),
+    [
+        (np.int8([0, 5]), np.int8([1, 4]), True, {}, 0, 1),
+        (np.int8([-128, 5]), np.int8([127, 7]), True, {}, 2, 255),
+        (np.uint8([0, 100]), np.uint8([2, 103]), True, {"atol": 2, "rtol": 1}, 1, 3),
+        (np.int64([2**62]), np.int64([2**62 + 1]), False, {}, 1, 1),
+        (np.bool_([True, False]), np.bool_([False, False]), False, {"atol": 5}, 1, 1),
+        (np.float32([1024, 0]), np.float32([1024.0625, 0.0625]), False, {}, 1, 0.0625),
+        (np.float32([1, 4]), np.float32([2, 3]), False, {"atol": 0, "rtol": 0.5}, 1, 1),
+        (np.float16([1]), np.float16([1 + 2**-9]), False, {}, 0, 2**-9),
+        (np.float32([np.nan, np.inf, 0]), np.float32([np.nan, np.inf, -0.0]), False, {"atol": 0}, 0, 0),
+        (np.zeros(200_000, "f4"), np.float32([0] * 199_999 + [1]), False, {}, 1, 1),
+    ],
+)
+def test_tolerances(expected, actual, quantised, tolerance, over, largest):
+    difference = compare([Tensor("t", "", None, (), quantised)], [expected], [actual], Tolerance(**tolerance))
+    assert (difference.over, difference.largest, difference.problem) == (over, largest, "")
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual"),
+    [
+        (np.float32([np.inf]), np.float32([1])),
+        (np.int8([1]), np.uint8([1])),
+        (np.array(b"a"), np.array(b"bc")),
+    ],
+)
+def test_some_differences_pass_any_tolerance(expected, actual):
+    assert compare([Tensor("t", "", None)], [expected], [actual], Tolerance(1e9, 1e9)).bad
+
+
+@pytest.mark.parametrize("flag", ["--atol=-1", "--rtol=nan", "--atol=inf", "--atol=1,5"])
+def test_a_bad_tolerance_exits_2(tfrig, flag):
+    assert tfrig("diverge", chain(1), "--reference=litert", "--candidate=litert", flag).code == 2
+
+
+def test_a_model_that_computes_nothing_and_a_missing_runner():
+    net = Net()
+    with pytest.raises(UsageError, match="computes nothing"):
+        diverge(net.save(net.input("x")), "litert")
+    with pytest.raises(SetupError, match="Cannot start no-such-runner"):
+        diverge(chain(1), f"cmd:no-such-runner {PLACES}")
+
+
+def test_credentials_in_a_template_stay_out_of_reports(tfrig):
+    runner = shell("echo https://me:hunter2@example.invalid/; exit 1")
+    flags = "--reference=litert", f"--candidate={runner}", "--html=page.html", "--junit=junit.xml"
+    ran = tfrig("diverge", chain(1), *flags, report=True)
+    assert ran.code == 1
+    assert "hunter2" not in ran.output
+    assert [file for file in Path().rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()] == []
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_an_interruption(tmp_path, ending):
+    (scratch := tmp_path / "tmp").mkdir()
+    flags = "--reference=litert", f"--candidate={shell('touch started; sleep 60')}"
+    command = [sys.executable, "-m", "tfrig", "diverge", chain(2), *flags]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as program:
+        while not Path("started").exists():
+            assert program.poll() is None
+            time.sleep(0.02)
+        children = psutil.Process(program.pid).children(recursive=True)
+        program.send_signal(ending)
+    alive = psutil.wait_procs(children, timeout=3)[1]
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    if ending == signal.SIGINT:
+        assert (program.returncode, os.listdir(scratch)) == (130, [])

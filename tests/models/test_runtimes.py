@@ -1,0 +1,76 @@
+import shlex
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from models.builder import chain, residual_int8
+
+from tfrig.core.errors import UsageError
+from tfrig.models import runtimes
+from tfrig.models.runtimes.runtime import Failure
+from tfrig.models.tflite.model import LiteModel
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "cause"),
+    [
+        ("litert:arm64:ref", ".tflite", "not a runtime"),
+        ("tf", ".tflite", "not a runtime"),
+        ("litert@new", ".tflite", "not a version"),
+        ("tf@2.7,2.8", ".tflite", "names 2 releases"),
+        ("aosp", ".tflite", "only serves"),
+        ("litert", ".pb", "frozen graph"),
+        ("tf@2.7:ref", ".pb", "frozen graph"),
+        ("cmd:run {model} {inputs}", ".tflite", "lacks {outputs}"),
+        ("adb:run '{model} {inputs} {outputs}", ".tflite", "Cannot split"),
+    ],
+)
+def test_bad_names(text, suffix, cause):
+    with pytest.raises(UsageError, match=cause):
+        runtimes.named(text, suffix)
+
+
+@pytest.mark.parametrize("candidate", ["litert@1.0.1:ref", "tf@2.7:ref", "litert:ref:arm64"])
+def test_reference_kernels_agree_everywhere_and_a_warm_store_needs_no_index(tfrig, candidate):
+    arguments = residual_int8(), "--reference", "litert:ref", "--candidate", candidate, "--atol", "0"
+    runtime = runtimes.named(candidate, ".tflite")
+    with runtime.opened(Path("log"), None):
+        runtime.start()
+    assert {"litert@": "litert-1.0.1", "tf@2.7:": "tf-2.7", "litert:": "qemu"}[
+        candidate[:7]
+    ] in runtime.plan()[-1]
+    assert tfrig("diverge", *arguments, env={"UV_OFFLINE": "1", "UV_CACHE_DIR": "empty"}).code == 0
+
+
+def test_kernels_that_a_release_lacks_are_not_faked():
+    with runtimes.named("tf@1.15:ref", ".tflite").opened(Path("log"), None) as runtime:
+        with pytest.raises(UsageError, match="reference kernels"):
+            runtime.start()
+
+
+def test_a_worker_stays_warm_and_is_replaced_after_a_crash():
+    inputs = {"x": np.ones((1, 4), "f4")}
+    piece = LiteModel(chain(1)).whole(inputs)
+
+    def worker():
+        assert runtime.run(piece, [inputs["x"]])[0].tolist() == [[1] * 4]
+        return runtime._worker.process.popen.pid
+
+    with runtimes.named("litert", ".tflite").opened(Path("log"), None) as runtime:
+        assert (first := worker()) == worker()
+        psutil.Process(first).kill()
+        with pytest.raises(Failure, match="signal 9"):
+            worker()
+        assert (second := worker()) != first
+    assert not psutil.pid_exists(second)
+
+
+def test_places_stay_single_words_and_never_reach_a_shell():
+    path, x = chain(1, path="a b; $(touch owned) {inputs}.tflite"), np.ones((1, 4), "f4")
+    script = shlex.quote('test -f "${1#--model=}" && cp "$2/0.bin" "$3"')
+    with runtimes.named(f"cmd:sh -c {script} sh --model={{model}} {{inputs}} {{outputs}}", ".tflite").opened(
+        Path("log"), None
+    ) as runtime:
+        assert runtime.run(LiteModel(path).whole({"x": x}), [x])[0].shape == (1, 4)
+    assert not Path("owned").exists()
