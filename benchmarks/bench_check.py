@@ -1,4 +1,4 @@
-"""`check` against the procedure of the scripts that it replaces, with the same model, data and eager tests."""
+"""`check` against the procedure of the scripts that it replaces: same model, data and eager tests."""
 
 import json
 from collections.abc import Iterator

@@ -29,7 +29,7 @@ def rows(folder: Path) -> Iterator[Row]:
     command = "--", "python", "-c", BREAKS_IN_2_11
 
     def in_order() -> None:
-        """Two at a time, up to the first that fails; with tfrig's own environments, which are the quickest."""
+        """Two at a time, up to the first that fails, with tfrig's own quick environments."""
         upto = ",".join(map(str, releases.select(">=2.0,<2.12")))
         call(TFRIG, "run", "--tf", upto, *command, codes=[1], **empty)
 

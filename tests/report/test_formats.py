@@ -79,7 +79,8 @@ def test_no_format_leaks_credentials(hostile, capsys):
 
 def test_text_stays_text_in_markdown(hostile):
     page = MarkdownIt().enable("table").render(markdown.render(hostile))
-    assert set(re.findall(r"<(\w+)", page)) == {*["h3", "pre", "code", "table", "thead", "tbody", "tr", "th", "td", "p", "strong"]}
+    tags = " ".join(dict.fromkeys(re.findall(r"<(\w+)", page)))
+    assert tags == "h3 pre code table thead tr th tbody td p strong"
     assert page.count("<td>") == 2 and page.count("<pre>") == 2 and page.count("<strong>") == 1
 
 
@@ -132,8 +133,13 @@ def test_the_page_in_a_browser(hostile):
     Path("plain.log").unlink()
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [*quiet.split(), "disable-sync", *["no-sandbox"] * (os.geteuid() == 0)]:
+    quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    for flag in [
+        *quiet.split(),
+        "disable-component-update",
+        "disable-sync",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ]:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
         browser.get(page.as_uri())

@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import parse_wheel_filename
@@ -25,6 +27,19 @@ class Requirements:
     constraints: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)  # which indexes to use
     digests: dict[Path, str] = field(default_factory=dict)  # of each file that was read or named
+
+    @classmethod
+    def of(cls, with_: Iterable[str], requirement_files: Iterable[Path], project: Path | None) -> Self:
+        """From the flags --with, --requirements and --project."""
+        wanted = cls()
+        for text in with_:
+            wanted.add(text, "--with")
+        for file in requirement_files:
+            wanted.read(file)
+        if project:
+            folder, extras = split_extras(str(project))
+            wanted.projects.append(Project(Path(folder), extras))
+        return wanted
 
     def __bool__(self) -> bool:
         return bool(self.named or self.addresses or self.projects)

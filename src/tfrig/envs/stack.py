@@ -31,9 +31,11 @@ class Stack:
             store.drop(layer.entry.path)
 
 
-def stack(release: Release, wanted: Requirements, as_of: date | None = None, drop: bool = False) -> Stack:
+def stack(
+    release: Release, wanted: Requirements, as_of: date | None = None, drop: bool = False, gpu: bool = False
+) -> Stack:
     """The resolution is kept, so a rerun needs no network and gets the same versions."""
-    base = replace(tensorflow.environment(release), keep_downloads=not drop)
+    base = replace(tensorflow.environment(release, gpu), keep_downloads=not drop)
     if not wanted:
         return Stack([base])
     projects = [project.build(base.python_version) for project in wanted.projects]

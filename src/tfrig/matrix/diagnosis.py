@@ -26,7 +26,10 @@ class Diagnosis(NamedTuple):
 def diagnose(log: str, python: Path | None = None, managed: bool = False) -> list[Diagnosis]:
     """The command mends `python`, or else the interpreter that the log speaks of, or a `managed` run."""
     text = " ".join(printable(log).split())  # pasted logs get wrapped and indented
-    found = [symptom for symptom in _symptoms() if all(re.search(sign, text) for sign in symptom["signs"])]
+    found: dict[str, dict[str, Any]] = {}
+    for symptom in _symptoms():
+        if all(re.search(sign, text) for sign in symptom["signs"]):
+            found.setdefault(symptom["name"], symptom)
     if found and not python and (prefix := re.search(_SITE_PACKAGES, text)):
         python = Path(prefix[1], "bin", "python3" if prefix[1] in ("/usr", "/usr/local") else "python")
         python = None if python.parts[-3] == ".local" else python
@@ -37,7 +40,7 @@ def diagnose(log: str, python: Path | None = None, managed: bool = False) -> lis
             symptom.get("advice", "Mend it with:"),
             _command(symptom, text, python, managed),
         )
-        for symptom in found
+        for symptom in found.values()
     ]
 
 

@@ -16,9 +16,8 @@ from tfrig.core.errors import SetupError, UsageError
 from tfrig.core.process import Command, Finished
 from tfrig.core.results import Outcome, Result
 from tfrig.envs import tensorflow
-from tfrig.envs.project import Project
 from tfrig.envs.releases import Release
-from tfrig.envs.requirements import Requirements, split_extras
+from tfrig.envs.requirements import Requirements
 from tfrig.envs.sandbox import activation
 from tfrig.envs.stack import Stack, stack
 from tfrig.matrix import pytest_results
@@ -45,17 +44,8 @@ class Job:
 
     @functools.cached_property
     def requirements(self) -> Requirements:
-        wanted = Requirements()
-        for text in self.with_:
-            wanted.add(text, "--with")
-        for file in self.requirement_files:
-            wanted.read(file)
-        if self.project:
-            folder, extras = split_extras(str(self.project))
-            wanted.projects.append(Project(Path(folder), extras))
-        if pytest_results.is_pytest(self.command):
-            wanted.add("pytest", "the command")
-        return wanted
+        runner = ["pytest"] if pytest_results.is_pytest(self.command) else []
+        return Requirements.of([*self.with_, *runner], self.requirement_files, self.project)
 
     def stack(self, release: Release) -> Stack:
         return stack(release, self.requirements, self.as_of, self.drop)

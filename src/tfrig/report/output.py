@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +20,17 @@ class Destinations(NamedTuple):
     junit: Path | None = None
     html: Path | None = None
 
-    def check(self) -> None:
-        """Refuse now what would fail after the run."""
+    def check(self, arguments: Iterable[object] = ()) -> None:
+        """Refuse now what would fail after the run, or replace a file that `arguments` name."""
         paths = [path for path in self if path]
         if len({path.resolve() for path in paths}) < len(paths):
             raise UsageError("Two reports would go to one file.", "Give each report a file of its own.")
+        named = {os.path.realpath(argument) for argument in arguments if isinstance(argument, Path | str)}
         for path in paths:
+            if os.path.realpath(path) in named:
+                raise UsageError(
+                    f"The report would replace {path}, which the job uses.", "Choose another name."
+                )
             nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
             if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
                 raise UsageError(f"Cannot write a report to {path}.", "Name a file in a writable folder.")
@@ -59,7 +64,6 @@ def conclude(
             if signal.getsignal(ending) == signal.SIG_DFL:
                 signal.signal(ending, signal.default_int_handler)
     try:
-        destinations.check()
         try:
             report = work()
         except BrokenPipeError:

@@ -8,6 +8,8 @@ It imports its job inside its body, so that `--help` stays quick.
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -87,11 +89,13 @@ class RigTask(Task[Body]):
         sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # Invoke turned it off for all imports
         try:
             values = self._values(given, dry=context.config.run.dry)
+            options = Options(**{name: values.pop(name) for name in Options._fields if name in values})
+            destinations = Destinations(*(values.pop(name, None) for name in Destinations._fields))
+            listed = (value if isinstance(value, list) else [value] for value in values.values())
+            destinations.check(chain.from_iterable(listed))
         except RigError as error:
             raise Exit(code=complain(error)) from None
-        options = Options(**{name: values.pop(name) for name in Options._fields if name in values})
-        destinations = Destinations(*(values.pop(name, None) for name in Destinations._fields))
-        work = lambda: self.body(options, **values)  # noqa: E731
+        work = partial(self.body, options, **values)
         if code := conclude(self.name, work, Destinations() if options.dry_run else destinations):
             raise Exit(code=code)
         self.times_called += 1
