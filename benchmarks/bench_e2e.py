@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import CHECKOUT, TFRIG, Row, call, medians
-from tfrig.e2e import job, matcher, testcases
+from tfrig.e2e import job, matcher, patterns, testcases
 
 CASES = """\
 testCases:
@@ -102,6 +102,15 @@ def matcher_rows() -> Iterator[Row]:
                 yield Row(f"tfrig e2e-compare, {name}", *medians(lambda: call(TFRIG, *words)))  # noqa: B023
 
 
+def long_line_row() -> Row:
+    """The worst that a pattern can meet: a match could start at every character, and never ends."""
+    case, small, large = patterns.Case("", (patterns.parse("1{{float}}x"),)), Path("small"), Path("large")
+    small.write_text("x" + "1" * 10**5)
+    large.write_text("x" + "1" * 10**6)
+    times = medians(lambda: matcher.fitness([case], small), lambda: matcher.fitness([case], large), rounds=1)
+    return Row("e2e matcher, a line of a million digits", times[1], note=f"a tenth of it: {times[0]:.2f} s")
+
+
 def cntkrun_row(folder: Path) -> Row:
     python, launcher = job.helper()
     variables = {"TEST_DEVICE": "cpu", "TEST_RUN_DIR": str(folder), "TEST_CNTK_BINARY": "/bin/true"}
@@ -133,5 +142,6 @@ def suite_rows(folder: Path) -> Iterator[Row]:
 
 def rows(folder: Path) -> Iterator[Row]:
     yield from matcher_rows()
+    yield long_line_row()
     yield cntkrun_row(folder)
     yield from suite_rows(folder)

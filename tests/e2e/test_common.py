@@ -116,6 +116,7 @@ def test_original_baselines_must_have_equal_twins(sourced):
     assert sourced(check.format("origin")).lines == ["went on"]
     assert sourced(check.format("absent")).returncode == 1
     Path("copy/baseline.cpu.txt").write_text("two")
+    shutil.copystat("origin/baseline.cpu.txt", "copy/baseline.cpu.txt")
     assert sourced(check.format("origin")).returncode == 1
     Path("copy/baseline.cpu.txt").unlink()
     done = sourced(check.format("origin"))

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tfrig.e2e.script import Script
+from tfrig.e2e.suite import load
 
 
 def outcomes(ran):
@@ -74,6 +75,8 @@ def test_the_environment_of_a_script(suite, tmp_path, program):
     binary = program("other/debug/bin/cntk", "")
     assert f"TEST_CNTK_BINARY={binary}\n" in log(again := suite.run(*words, "-b", "other"))
     assert log(again).count("cwd=") == 1  # nothing is left of the first run's log
+    binary = program("other/gpu/debug/bin/cntk", "")
+    assert f"TEST_CNTK_BINARY={binary}\n" in log(suite.run(*words, "-b", "other"))
     on_windows = log(suite.run("-s", "cpu", env={"OS": "Windows_NT", "MSMPI_BIN": "/ms"}))
     assert f"TEST_CNTK_BINARY={tmp_path}/x64/release_CpuOnly/cntk.exe\n" in on_windows
     assert "MPI_BINARY=/ms/mpiexec.exe\n" in on_windows
@@ -241,9 +244,10 @@ def test_ranks_count_against_the_slots(suite, tmp_path):
     busy = tmp_path / "busy"
     busy.mkdir()
     alone = f"touch {busy}/$$; sleep 0.3; count=$(ls {busy} | wc -l); rm {busy}/$$; (( count == 1 ))"
-    suite.add("wide/stated", alone, yml="ranks: 2", cases="")
-    suite.add("wide/read", f"false && runRanks '-n 2' a; {alone}", cases="")
-    suite.add("wide/unknown", f"false && runRanks $many a; {alone}", cases="")
+    for twin in "ab":
+        suite.add(f"wide/stated-{twin}", alone, yml="ranks: 2", cases="")
+        suite.add(f"wide/read-{twin}", f"false && runRanks '-n 2' a; {alone}", cases="")
+        suite.add(f"wide/unknown-{twin}", f"false && runRanks $many a; {alone}", cases="")
     for own, other in ("ab", "ba"):  # each waits for the other, so they pass only side by side
         suite.add(
             f"narrow/{own}", f"touch ../{own}.up; until [[ -e ../{other}.up ]]; do sleep 0.05; done", cases=""
@@ -254,6 +258,40 @@ def test_ranks_count_against_the_slots(suite, tmp_path):
 def test_an_earlier_run_in_the_same_folder_is_no_evidence(suite):
     suite.add("a", "cd $TEST_RUN_DIR; mkdir once && echo loss = 1 > log.logrank0; cat log.*; true")
     assert [suite.run("--run-dir", "runs").code for _ in range(2)] == [0, 1]
+
+
+def test_an_earlier_run_in_the_same_folder_is_no_fault(suite, program):
+    suite.add("a", "cntkrun a", common=True, cases="")
+    assert suite.run("--run-dir", "runs").code == 3
+    program("build/gpu/release/bin/cntk", "")
+    assert suite.run("--run-dir", "runs").code == 0
+
+
+def test_each_suite_has_its_own_failures(suite, suite_at):
+    other = suite_at("other")
+    suite.add("a", "false")
+    other.add("a")
+    assert [suite.run().code, other.run().code, suite.run("--failed").code] == [1, 0, 1]
+
+
+def test_an_unreadable_folder_is_an_error(suite, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if path.endswith("locked"):  # root could read it whatever its mode
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    suite.add("a")
+    suite.add("locked/b")
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert [(test.name, bool(test.problem)) for test in load(suite.root)] == [
+        ("./a", False),
+        ("./locked", True),
+    ]
+
+
+def test_the_flag_wins_over_a_test_that_times_itself(suite):
+    suite.add("a", "sleep 0.3", yml="timeout: 0.01", cases="")
+    assert suite.run("--timeout", 60).code == 0
 
 
 def test_names_that_would_share_a_run_folder_do_not(suite):

@@ -1,6 +1,5 @@
 import json
 import re
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -59,6 +58,9 @@ def judge(texts, baseline, log):
         ("a^.*$ (b", "a^.*$ (b", "za^.*$ (b", True),
         ("a.c", "a.c", "abc", False),
         ("Done", "Done", "done", False),
+        (["Finished", "ok"], "Finished ok\nok ok", "Finished OK\nok ok", False),
+        (["loss {{float}}", "x"], "loss 1 x", "LOSS 2 loss 1 x", True),
+        ("{{float}} ms", "1 ms", "1 ms\nsatinf ms", True),
         ("Done", "Done", "Done Done", True),
         ("Done", "Done", "Done\nDone", False),
         ("Done", "Done\nDone", "Done", False),
@@ -101,6 +103,11 @@ def test_failure_shows_both_lines_the_difference_and_the_tolerance():
     assert verdict.charts[0]["lines"] == {"baseline": [1, 2], "log": [1, 2.5]}
 
 
+def test_integers_are_plotted_only_where_they_differ():
+    assert not judge("n {{integer}}", "n 1", "n 1").charts
+    assert judge("n {{integer}}", "n 1", "n 2").charts[0]["lines"] == {"baseline": [1], "log": [2]}
+
+
 def test_miscounts_name_the_first_odd_line():
     assert "first extra: n 2" in judge("n {{integer}}", "n 1", "n 1\nn 2\nn 3").problem
     assert "first missing: n 2" in judge("n {{integer}}", "n 1\nn 2\nn 3", "n 1").problem
@@ -139,10 +146,8 @@ def test_memory_is_bounded_by_the_selected_lines():
 @pytest.mark.parametrize("filler", ["1", " ", "1.", "1 ", "-", "1e"])
 def test_no_pattern_backtracks_on_a_long_line(filler):
     """A quadratic search would take hours here."""
-    start = time.process_time()
     for pattern in ("{{float}}x", " {{integer}}x", "1{{float}}x", "{{float}}{{integer}}{{float}}{{float}}x"):
         assert "No line" in judge(pattern, "x " + filler * 200_000 + "?", "").problem
-    assert time.process_time() - start < 60
 
 
 def test_an_endless_line_is_refused(monkeypatch):

@@ -54,6 +54,7 @@ def test_a_program_of_the_other_mpi_fails_though_the_script_exits_0(suite, built
     ("body", "alone"),
     [
         ("echo rank 0 of 1", True),
+        (f"(( {RANK} )) || echo the evaluation group has world size 1", False),
         ("echo using 1 out of 1 MPI nodes", True),
         ('touch "$TEST_RUN_DIR/log_train.logrank0"', True),
         (f"echo rank {RANK} of 12; touch $TEST_RUN_DIR/log_train.logrank{RANK}", False),
@@ -97,6 +98,17 @@ def test_host_options_pass_through(suite, built, mpi, hosts):
     assert "MPI Rank 1: sum 1" in log
     assert "--oversubscribe" not in log
     assert ("-x PATH" in log) == (mpi == "openmpi")
+
+
+def test_given_options_replace_ours(sourced):
+    command = sourced(
+        "DRY_RUN=1; runRanks '-n 2 --bind-to core --mca btl self' job", MPI_BINARY="mpiexec.openmpi"
+    ).lines[1]
+    assert (command.count("--bind-to"), command.count("--mca btl "), command.count("--oversubscribe")) == (
+        1,
+        1,
+        1,
+    )
 
 
 def test_a_timeout_keeps_what_the_ranks_printed(suite):

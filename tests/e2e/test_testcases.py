@@ -2,7 +2,7 @@ import itertools
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tfrig.core.errors import UsageError
@@ -111,6 +111,8 @@ CONDITIONS = st.recursive(
 
 
 @given(CONDITIONS)
+@example("(flavor == 'debug') ^ (device == 'cpu')")
+@example("(flavor == 'debug') & (device == 'cpu') | (os != 'linux')")
 def test_conditions_mean_what_python_would_make_of_them(condition):
     _, holds = tags.parse(f"tag {condition}")
     for values in itertools.product(

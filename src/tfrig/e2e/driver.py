@@ -68,20 +68,21 @@ def run_suite(request: Request, options: Options, show_commands: bool = False) -
 def _jobs(request: Request, runs: Sequence[Run], labels: dict[str, str], run_dir: Path) -> list[Job]:
     jobs, taken = [], Counter[str]()
     for run in runs:
-        definition, (flavor, device, *_) = run.test.definition, run.platform
-        label = run.release or definition.backend or labels.get(run.python, "")
-        unusual = [word for word in (flavor, device) if word not in ("release", "cpu")]
-        target = " ".join([label, *unusual] if label else [*unusual[: flavor == "debug"], device])
-        suffix = f"tf{label}" if run.release else label or "py" * definition.is_python_test
-        name = (
-            "_".join(run.test.name.removeprefix("./").rsplit("/", 1))
-            + "@"
-            + "_".join(filter(None, [flavor, device, suffix]))
-        )
+        target, name = _names(run, labels)
         taken[name] += 1  # a/b_c and a_b/c would share a folder
         folder = run_dir.absolute() / (name if taken[name] == 1 else f"{name}-{taken[name]}")
         jobs.append(Job(request, run, target, folder))
     return jobs
+
+
+def _names(run: Run, labels: dict[str, str]) -> tuple[str, str]:
+    """Its column in reports, which leaves the usual unsaid, and its folder."""
+    definition, (flavor, device, *_) = run.test.definition, run.platform
+    label = run.release or definition.backend or labels.get(run.python, "")
+    target = [label, "" if flavor == "release" else flavor, "" if label and device == "cpu" else device]
+    suffix = f"tf{label}" if run.release else label or ("py" if definition.is_python_test else "")
+    stem = "_".join(run.test.name.removeprefix("./").rsplit("/", 1))
+    return " ".join(filter(None, target)), f"{stem}@{flavor}_{device}_{suffix}".removesuffix("_")
 
 
 def _ranks(job: Job) -> int | None:
