@@ -15,8 +15,7 @@ from tfrig.core.text import last_line
 from tfrig.e2e.plan import Run
 from tfrig.envs import backends, releases, tensorflow
 from tfrig.envs.environment import Environment
-from tfrig.envs.project import Project
-from tfrig.envs.requirements import Requirements, split_extras
+from tfrig.envs.requirements import Requirements
 from tfrig.envs.sandbox import Variables, activation
 from tfrig.envs.stack import Stack, stack
 
@@ -33,18 +32,6 @@ def environment(run: Run) -> Environment | None:
         return tensorflow.environment(releases.select_one(run.release), gpu=run.platform.device == "gpu")
     backend = run.test.definition.backend
     return backends.environment(backend) if backend else None
-
-
-def requirements(added: Sequence[str], files: Sequence[Path], project: Path | None) -> Requirements:
-    wanted = Requirements()
-    for text in added:
-        wanted.add(text, "--with")
-    for file in files:
-        wanted.read(file)
-    if project:
-        folder, extras = split_extras(str(project))
-        wanted.projects.append(Project(Path(folder), extras))
-    return wanted
 
 
 def labels(pythons: Sequence[str]) -> dict[str, str]:
@@ -82,9 +69,9 @@ def activated(run: Run, added: Requirements) -> Iterator[Variables]:
     if backend and on_gpu:
         raise SetupError(f"tfrig sets up {backend} for the CPU only.", "Give --device cpu.")
     if stored := environment(run):
-        if added and on_gpu:
-            raise SetupError("Requirements can be added to CPU builds only.", "Use your own with --python.")
-        layers = stack(releases.select_one(run.release), added) if added and run.release else Stack([stored])
+        layers = Stack([stored])
+        if added and run.release:
+            layers = stack(releases.select_one(run.release), added, gpu=on_gpu)
         with layers.sandbox() as folder:
             variables = activation(folder) | (backends.variables(backend) if backend else {})
             if on_gpu and not process.capture(Command([stored.python, "-c", _SEES_GPU]), timeout=600).ok:

@@ -58,7 +58,8 @@ def e2e(
     """
     from tfrig.core import console
     from tfrig.core.errors import UsageError
-    from tfrig.e2e import driver, job, plan, pythons, script
+    from tfrig.e2e import driver, job, plan, script
+    from tfrig.envs.requirements import Requirements as Wanted
 
     request = plan.Request(
         root=Path(os.path.realpath(root)),
@@ -69,7 +70,7 @@ def e2e(
         build_sku=build_sku,
         build_location=build_location,
         tf=tf,
-        added=pythons.requirements(with_, requirements, project),
+        added=Wanted.of(with_, requirements, project),
         pythons=python,
         mpi=mpi,
         mpi_args=mpi_args,
