@@ -98,7 +98,9 @@ BUILD_ALL = """\
 set -e
 echo "build_all_android.sh $*" >>"$CALLS"
 while getopts Es:t:Tx: flag; do
-  case $flag in E) extra=-DEXPERIMENTAL;; s) sub=$OPTARG;; t) target=$OPTARG;; T) only=1;; x) libs=$OPTARG;; esac
+  case $flag in
+    E) extra=-DEXPERIMENTAL;; s) sub=$OPTARG;; t) target=$OPTARG;; T) only=1;; x) libs=$OPTARG;;
+  esac
 done
 cd "$(dirname "$0")"
 rm -rf gen/obj gen/bin
@@ -112,7 +114,8 @@ compiler := $(CC_PREFIX) $(NDK_ROOT)/toolchains/gcc
 sources := $(wildcard ../../core/*.c ../../core/*.cc)
 hexagon_graph_execution: $(patsubst ../../core/%,gen/obj/%.o,$(sources))
 \t@mkdir -p gen/bin/android_armeabi-v7a
-\t$(compiler) $^ -Ldownloads/hexagon/libs -lhexagon_controller -lstdc++ -lm -o gen/bin/android_armeabi-v7a/$@ \\
+\t$(compiler) $^ -Ldownloads/hexagon/libs -lhexagon_controller -lstdc++ -lm \\
+\t  -o gen/bin/android_armeabi-v7a/$@ \\
 \t  -Wl,--dynamic-linker={ARM_LIBRARIES}/ld-linux-armhf.so.3,-rpath={ARM_LIBRARIES},--disable-new-dtags
 gen/obj/%.o: ../../core/%
 \t@mkdir -p gen/obj
@@ -180,7 +183,8 @@ class VendorTrees:
         script(self.tf / MAKEFILE / "build_all_android.sh", BUILD_ALL.replace('"$CALLS"', str(self._calls)))
         setup = (
             '[ -n "$HEXAGON_SDK_ROOT" ] && return\necho Setting up\n'
-            f"export HEXAGON_SDK_ROOT=$PWD DEFAULT_HEXAGON_TOOLS_ROOT=$PWD/tools ANDROID_ROOT_DIR={self.ndk}\n"
+            "export HEXAGON_SDK_ROOT=$PWD DEFAULT_HEXAGON_TOOLS_ROOT=$PWD/tools\n"
+            f"export ANDROID_ROOT_DIR={self.ndk}\n"
         )
         write(self.sdk, {"setup_sdk_env.sh": setup, "build/rules.min": SDK_RULES})
         rules = "include $(HEXAGON_SDK_ROOT)/build/rules.min\n"

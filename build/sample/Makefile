@@ -1,4 +1,4 @@
-# make tree V=hexagon_v66   (v62 to v67 run on qemu 7)
+# make tree V=hexagon_v66   (v65 and v67 work too; v68 needs a later qemu than 7.2)
 # make tree V=arm_v7
 # As in Qualcomm's SDK, V names the variant, and the results land in $(V)/ship/. It needs zig on PATH.
 

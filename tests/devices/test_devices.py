@@ -35,7 +35,7 @@ def test_exit_codes_and_output_are_true(device):
     log = Path("log")
     assert device.run(["sh", "-c", "echo out; echo err >&2; printf end; exit 7"], log).code == 7
     assert log.read_text() == "out\nerr\nend"
-    assert device.run(["sh", "-c", "echo tfrig-status=0; exit 3"], log).code == 3
+    assert device.run(["sh", "-c", "exit 3"], log).code == 3
     assert device.run(["sh", "-c", "kill -SEGV $$"], log).problem.startswith("crashed with signal 11")
     assert device.run(["true"], log).ok
 
@@ -82,6 +82,7 @@ def test_a_program_that_lost_its_mode_runs_again(device):
 def test_nothing_outlives_a_run(device):
     seconds = f"600.{os.getpid()}"
     assert device.run(["sh", "-c", f"sleep {seconds} & exit 4"], Path("log"), 20).code == 4
+    assert device.run(["sh", "-c", "while :; do echo chatter; done & exit 5"], Path("log"), 20).code == 5
     hung = device.run(["sh", "-c", f"trap '' HUP; sleep {seconds} & sleep {seconds}"], Path("log"), 0.5)
     assert hung.timed_out and not hung.ok
     until(lambda: not sleepers(seconds), 10)

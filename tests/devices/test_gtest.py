@@ -65,5 +65,5 @@ def test_large_logs_come_in_whole_lines_and_little_is_kept():
 
 
 def test_listing():
-    text = "Running main() from gtest_main.cc\nA.\n  b\n  c\nT/0.  # TypeParam = int\n  d/1  # GetParam() = 2\nBye.\n"
+    text = "Running main()\nA.\n  b\n  c\nT/0.  # TypeParam = int\n  d/1  # GetParam() = 2\nBye.\n"
     assert gtest.listed(text) == ["A.b", "A.c", "T/0.d/1"]

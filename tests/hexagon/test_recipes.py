@@ -44,6 +44,10 @@ def read(text, **given):
         (f"{TREE}copy = [{{ source = 'x', into = '../y' }}]", "outside its folder"),
         (f"{TREE}env = {{ 'A=B' = '' }}", "cannot name an environment variable"),
         (f"{TREE}skip_unchanged = 'yes'", "true or false"),
+        (
+            "clone = { url = 'u', ref = 'r', to = '${work}/c' }\n" + TREE.replace("src", "/w/c"),
+            "inside a clone",
+        ),
         (TREE * 2, "two trees are named t"),
         (f"{TREE}uses = ['b/a']\n" + TREE.replace("src", "b").replace('"t"', '"u"'), "List that one first"),
         (PUSH * 2, "two files are pushed to /data/a"),

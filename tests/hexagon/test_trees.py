@@ -26,6 +26,7 @@ app: $(patsubst %.c,%.o,$(wildcard *.c lib/*/*.c))
 clean:
 \trm -f *.o app
 """
+MAIN = "int part(void);\n#ifndef MORE\n#define MORE 0\n#endif\nint main(void) { return part() + MORE; }\n"
 TREE = """
 [[tree]]
 name = "app"
@@ -37,8 +38,7 @@ PLACES = {"copied": 'folder = "${work}/tree"\ncopy = [{ source = "src" }]\n', "i
 
 class Project:
     def __init__(self, place, more=""):
-        main = "int part(void);\n#ifndef MORE\n#define MORE 0\n#endif\nint main(void) { return part() + MORE; }\n"
-        write(Path("src"), {"Makefile": MAKEFILE, "main.c": main})
+        write(Path("src"), {"Makefile": MAKEFILE, "main.c": MAIN})
         self.set_part(1)
         Path("r.toml").write_text(f'[variables]\nflag = ""\n{TREE}{PLACES[place]}{more}')
 
@@ -228,12 +228,18 @@ def test_independent_steps_overlap_and_dependent_ones_wait(hexagon, server, own_
     """Each step can end only once the others have begun."""
     (server.folder / "data").write_text("data\n")
     server.before = lambda _: (Path("began-data").touch(), until(Path("began-a").exists))
-    meet = "touch ${here}/began-$0; for s in a b data; do until [ -e ${here}/began-$s ]; do sleep 0.02; done; done"
-    trees = "".join(
-        f"""[[tree]]\nname = "{name}"\nfolder = "${{work}}/{name}"\ncopy = [{{ source = "." }}]\nignore = ["*"]\n"""
-        f"""command = ["timeout", "20", "sh", "-c", "{meet}; sleep 0.2; echo $0 >out", "{name}"]\nartifacts = [{{ path = "out" }}]\n"""
-        for name in "ab"
-    )
+    await_all = "for s in a b data; do until [ -e began-$s ]; do sleep 0.02; done; done"
+    script(Path("meet"), f"(cd {tmp_path}; touch began-$1; {await_all}); sleep 0.2; echo $1 >out")
+    tree = """
+        [[tree]]
+        name = "NAME"
+        folder = "${work}/NAME"
+        copy = [{ source = ".", into = "all" }, { source = "meet" }]
+        ignore = ["/cache"]
+        command = ["timeout", "20", "./meet", "NAME"]
+        artifacts = [{ path = "out" }]
+    """
+    trees = "".join(tree.replace("NAME", name) for name in "ab")
     Path("r.toml").write_text(f"""
         [[download]]
         url = "{server.url}/data"
@@ -250,3 +256,10 @@ def test_independent_steps_overlap_and_dependent_ones_wait(hexagon, server, own_
     """)
     ran = hexagon("-b", "-j", "3", "--recipe", "r.toml")
     assert ran.code == 0 and Path(ran.results[2]["details"]["artifacts"][0]).read_text() == "a\nb\ndata\n"
+
+
+def test_a_full_disk_is_no_verdict_on_the_code(hexagon):
+    Project("copied")
+    Path("src/Makefile").write_text("app: ; cp main.c /dev/full")
+    ran = hexagon("-b", "--recipe", "r.toml", env={"LC_ALL": "C"})
+    assert ran.code == 3 and "Free some disk" in ran.stderr

@@ -23,8 +23,8 @@ _ROOM = 600  # for paths in one command: old devices take 1,024 bytes in all
 
 # The legacy shell always exits with 0, and a lost device looks like a failure, so the script prints its own
 # status. adbd gives it a process group, and hangs up when the client goes: both endings kill that group.
-_WRAPPED = "exec 2>&1; trap 'kill -9 -$$' HUP; ({}) & wait $!; echo tfrig-status=$?; kill -9 -$$"
-_STATUS = re.compile(rb"tfrig-status=(\d+)\r*\n\Z")
+_WRAPPED = "exec 2>&1; trap 'kill -9 -$$' HUP; ({}) & wait $!; echo {}$?; kill -9 -$$"
+_STATUS = f"tfrig-{os.urandom(4).hex()}="
 # Android has md5 up to version 5, and md5sum after it.
 _DIGESTS = 'for f in {}; do set -- $(md5sum <"$f" || md5 "$f"); echo "md5=$1"; done 2>/dev/null'
 # Likewise printf; echo would read backslashes.
@@ -132,11 +132,10 @@ class Adb(Device):
         if self.dry_run:
             console.say(self._adb("shell", script))
             return NOT_RUN
-        start = log.stat().st_size if log.exists() else 0
-        finished = process.run(self._adb("shell", _WRAPPED.format(script)), log, timeout)
+        finished = process.run(self._adb("shell", _WRAPPED.format(script, _STATUS)), log, timeout)
+        code = _take_status(log)
         if finished.timed_out:
             return finished
-        code = _take_status(log, start)
         if code is None:
             raise self._lost(last_line(files.tail(log, 500)))
         return replace(finished, code=128 - code if 128 < code < 160 else code)
@@ -178,11 +177,11 @@ class Adb(Device):
         return DeviceLost(problem, "Check its cable and its power, and run again.")
 
 
-def _take_status(log: Path, start: int) -> int | None:
-    """Cut the status off the end of what a command added to a log."""
+def _take_status(log: Path) -> int | None:
+    """Cut the status off the end of a log. A child that was about to be killed may have written after it."""
     with log.open("r+b") as file:
-        offset = file.seek(max(start, file.seek(0, os.SEEK_END) - 64))
-        if not (status := _STATUS.search(file.read())):
+        offset = file.seek(max(0, file.seek(0, os.SEEK_END) - 8 * files.MIB))
+        if not (status := re.search(rf"{_STATUS}(\d+)\r*\n".encode(), file.read())):
             return None
         file.truncate(offset + status.start())
     return int(status[1])

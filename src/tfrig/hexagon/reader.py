@@ -161,6 +161,9 @@ def _check_whole(recipe: Recipe) -> None:
         if not re.fullmatch(r"([0-9A-Fa-f]{64})?", download.sha256):
             raise UsageError(f"{download.sha256!r} is not a SHA-256", "Give the 64 digits from `sha256sum`.")
     for number, tree in enumerate(recipe.tree):
+        if any(tree.folder.is_relative_to(clone.to) for clone in recipe.clone):
+            remedy = "Other runs share it. Give the tree a folder of its own, and `copy` the clone there."
+            raise UsageError(f"the tree {tree.name} is built inside a clone", remedy)
         _check_tree(tree, later=recipe.tree[number + 1 :])
     for test in recipe.test:
         if test.program not in pushed:  # an old copy on the device would pass for this build

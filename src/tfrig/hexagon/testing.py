@@ -14,6 +14,7 @@ from tfrig.hexagon.recipe import Recipe, Test
 from tfrig.hexagon.request import Selection
 
 DEFAULT_SECONDS = 600
+MOST_LOGCATS = 20
 
 
 def deploy(recipe: Recipe, device: Device, remount: bool) -> None:
@@ -24,12 +25,13 @@ def deploy(recipe: Recipe, device: Device, remount: bool) -> None:
         console.note(f"Pushed {len(pushed)} of {count(len(recipe.push), 'file')} to {device.name}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     device: Device
     selection: Selection
     logs: Path
     timeout: float | None
+    logcats: int = 0
 
     def run_all(self, tests: tuple[Test, ...]) -> list[Result]:
         """Every repeat of every program, whatever fails, for as long as the device answers."""
@@ -92,7 +94,9 @@ class Runner:
         log, times = self._log(test, repeat), self.selection.count
         results = verdicts.judge(test, self._target(test), self.start(test, log), log)
         logcat = log.with_suffix(".logcat")
-        kept = any(result.outcome.bad for result in results) and self.device.save_system_log(logcat)
+        wanted = any(result.outcome.bad for result in results) and self.logcats < MOST_LOGCATS
+        kept = wanted and self.device.save_system_log(logcat)
+        self.logcats += kept
         for result in results:
             result.details["repeat"] = repeat
             if result.outcome.bad and kept:

@@ -1,5 +1,6 @@
 """Build one tree: not at all, in part or from nothing, whichever gives what a clean build would."""
 
+import errno
 import glob
 import json
 import os
@@ -64,6 +65,10 @@ class Build:
                     break
         seconds = (time.time_ns() - started) / 1e9
         if not finished.ok:
+            if "No space left on device" in files.tail(log) or not shutil.disk_usage(log).free:
+                raise OSError(
+                    errno.ENOSPC, "No space left on device", str(tree.folder)
+                )  # not the code's fault
             if finished.code > 0 and (tree.copy or not reason):  # all that is there fits the fingerprint
                 self._save(now)
             lines = files.tail(log).splitlines()[-25:]
@@ -95,7 +100,7 @@ class Build:
         built = {os.path.normpath(artifact.path) for artifact in tree.artifacts}
         for top, into in [(copy.source, copy.into) for copy in tree.copy] or [(tree.folder, "")]:
             if not top.exists():
-                raise FileNotFoundError(2, f"The tree {tree.name} lacks a source", str(top))
+                raise OSError(errno.ENOENT, f"The tree {tree.name} lacks a source", str(top))
             own = "/" + glob.escape(os.path.relpath(tree.folder, top))
             for relative, state in snapshot.take(top, [*tree.ignore, own]).items():
                 name = os.path.normpath(os.path.join(into, relative or top.name))

@@ -44,7 +44,7 @@ def judge(test: Test, target: str, finished: Finished, log: Path) -> list[Result
 
 
 def _forbidden_line(test: Test, text: str) -> str:
-    may_fall_back = not test.allow_cpu and "cpu" in text.lower()  # far quicker than the pattern
+    may_fall_back = not test.allow_cpu and re.search("back (to|on) ", text.lower())  # a quick first look
     for pattern in (*test.forbid, *([CPU_FALL_BACK] if may_fall_back else [])):
         if found := re.search(pattern, text, re.MULTILINE):
             start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 100)
