@@ -15,6 +15,9 @@ from ai_edge_litert.tools import flatbuffer_utils
 
 from benchmarks.harness import TFRIG, Row, call, medians
 from tests.models import builder
+from tfrig.models import arrays, runtimes
+from tfrig.models.diverge.compare import Tolerance
+from tfrig.models.diverge.search import Search
 from tfrig.models.tflite.model import LiteModel
 
 KERNELS = {
@@ -43,8 +46,7 @@ def rows(folder: Path) -> Iterator[Row]:
     for file in folder.glob("500MB*"):
         file.unlink()
     for pair in (("litert:ref", "litert:builtin"), ("litert:builtin", "litert")):
-        ours, theirs = medians(partial(diverge, small[-1], *pair), partial(scan, small[-1], *pair), rounds=1)
-        yield Row(f"diverge {small[-1].stem}, {' and '.join(pair)}", ours, "every prefix", theirs, 5)
+        yield searching(small[-1], *pair)
     chains = [builder.chain(length, path=f"chain{length}.tflite") for length in (500, 5000)]
     short, long = medians(*(partial(diverge, one, "litert:ref", "litert") for one in chains), rounds=1)
     yield Row("diverge, 5,000 operations", long, note=f"{long / short:.1f} times as long as for 500")
@@ -56,7 +58,7 @@ def cutting(path: Path, rounds: int) -> Row:
 
     def ours() -> None:
         model = LiteModel(path)
-        model.piece(model.graph.slice(half), {}, alone=False).save(Path("ours.tflite"))
+        model.piece(model.graph.slice(half), {}, alone=False).saved(Path("ours.tflite"))
 
     def theirs() -> None:
         Path("theirs.tflite").write_bytes(round_trip(path, half))
@@ -67,6 +69,24 @@ def cutting(path: Path, rounds: int) -> Row:
 
     fast, slow = medians(ours, theirs, rounds=rounds, before=tidy)
     return Row(f"cut {path.stem} in half", fast, "flatbuffer_utils", slow, 2)
+
+
+def searching(path: Path, reference: str, candidate: str) -> Row:
+    """Both sides have warm runtimes; the note has the whole program, which starts them."""
+    first, second = (runtimes.named(name, ".tflite") for name in (reference, candidate))
+
+    def search() -> None:
+        model = LiteModel(path)
+        inputs = arrays.inputs_for([model.tensors[name] for name in model.graph.inputs], (), None)
+        Search(model, first, second, inputs, Tolerance()).run()
+
+    with first.opened(Path("first.log"), None), second.opened(Path("second.log"), None):
+        first.start()
+        second.start()
+        others = (partial(work, path, reference, candidate) for work in (scan, diverge))
+        ours, theirs, program = medians(search, *others, rounds=3)
+    note = f"with start-up, `tfrig diverge` takes {program:.3g} s ({theirs / program:.1f}x)"
+    return Row(f"diverge {path.stem}, {reference} and {candidate}", ours, "every prefix", theirs, 5, note)
 
 
 def round_trip(path: Path, end: int) -> bytes:

@@ -66,7 +66,7 @@ def test_a_difference_that_vanishes_is_found_and_can_be_replayed(tfrig):
     ran = tfrig("diverge", chain(3), *flags, report=True)
     assert (ran.code, ran.report["finding"]["op_index"]) == (1, 1)
     assert [result["outcome"] for result in ran.results] == ["failed", "skipped", "passed"]
-    assert "own error passes the tolerance" in ran.stdout
+    assert "own error exceeds the tolerance" in ran.stdout
     assert "<svg" in Path("page.html").read_text()
     folder = Path(ran.results[0]["details"]["reproducer"])
     assert len(unpacked(folder / "model.tflite").subgraphs[0].operators) == 1

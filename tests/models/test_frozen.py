@@ -23,7 +23,8 @@ def save(name):
     tf.reset_default_graph()
 
 x = tf.placeholder(tf.float32, [None, 4], "x")
-a, b = tf.split(tf.matmul(x, tf.identity(np.eye(4, dtype="f4") * 2, "read"), name="product"), 2, 1, name="halves")
+product = tf.matmul(x, tf.identity(np.eye(4, dtype="f4") * 2, "read"))
+a, b = tf.split(product, 2, 1, name="halves")
 rows = tf.map_fn(lambda row: tf.while_loop(lambda r: tf.reduce_sum(r * r) < 50, lambda r: r * 2, [row]), b)
 with tf.control_dependencies([tf.assert_greater(tf.size(rows), 0)]), tf.colocate_with(a):
     chosen = tf.cond(tf.reduce_sum(a) > 0, lambda: a + 1, lambda: a - 1)
@@ -33,15 +34,15 @@ save("flow.pb")
 tf.Variable(1.0) + 1
 save("unfrozen.pb")
 
-image = tf.reshape(tf.cumsum(tf.placeholder(tf.float32, [9], "x")), [1, 3, 3, 1])
-tf.negative(tf.raw_ops.ExtractGlimpse(input=image, size=[2, 2], offsets=[[0.0, 0.0]]))
-save("glimpse.pb")
+tf.negative(tf.cumsum(tf.identity(tf.placeholder(tf.float32, [9], "x"))))
+save("sums.pb")
 
 for seed in range(3):
     random, tensors = np.random.RandomState(seed), [tf.placeholder(tf.float32, [2], name) for name in "xy"]
     for _ in range(6):
         a, b = (tensors[index] for index in random.randint(len(tensors), size=2))
-        tensors += [lambda: [a - b], lambda: [a * random.rand(2)], lambda: tf.unstack([a, b])][random.randint(3)]()
+        choices = [lambda: [a - b], lambda: [a * random.rand(2)], lambda: tf.unstack([a, b])]
+        tensors += choices[random.randint(3)]()
     save("random%d.pb" % seed)
 """
 
@@ -72,7 +73,7 @@ def check_every_cut(path, tool):
     for end in range(1, len(graph.nodes) + 1):
         for cut in (graph.slice(end), graph.cut([end - 1])):
             if cut.outputs:
-                piece = model.piece(cut, whole).save(Path("cut.pb").absolute())
+                piece = model.piece(cut, whole)
                 for name, found in zip(
                     cut.outputs, tool.run(piece, [whole[n] for n in cut.inputs]), strict=True
                 ):
@@ -114,9 +115,9 @@ def test_two_releases_agree_on_loops_and_branches(graphs):
 
 
 def test_a_fault_in_a_frozen_graph_is_placed(graphs):
-    zeros = """cmd:sh -c 'head -c 36 /dev/zero >"$3/0.bin"' sh {model} {inputs} {outputs}"""
-    report = job.diverge(graphs / "glimpse.pb", "tf@1.15", zeros, None, None, Tolerance(), Options())
-    assert (report.finding["op_index"], report.finding["op_type"]) == (0, "Cumsum")
+    copies = """cmd:sh -c 'cp "$2/0.bin" "$3"' sh {model} {inputs} {outputs}"""
+    report = job.diverge(graphs / "sums.pb", "tf@1.15", copies, None, None, Tolerance(), Options())
+    assert (report.finding["op_index"], report.finding["op_type"]) == (1, "Cumsum")
 
 
 def test_a_cut_off_or_unfrozen_graph_is_refused(graphs, tool):

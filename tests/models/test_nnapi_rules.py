@@ -111,6 +111,11 @@ def test_rule(lower, kind, inputs, expected):
     np.testing.assert_allclose(found, expected, 1e-5)
 
 
+def test_quantize(lower):
+    [found] = lower("QUANTIZE", [-9.0, 1.0, 999.0], like=[Value(np.uint8([]), [0.5], 10)])
+    assert found.tolist() == [0, 12, 255]
+
+
 def test_several_outputs(lower):
     np.testing.assert_array_equal(lower("SPLIT", X, 2, 3, like=[X] * 3), np.split(X, 3, 2))
 

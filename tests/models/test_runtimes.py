@@ -44,9 +44,9 @@ def test_reference_kernels_agree_everywhere_and_a_warm_store_needs_no_index(tfri
 
 
 def test_kernels_that_a_release_lacks_are_not_faked():
-    with runtimes.named("tf@1.15:ref", ".tflite").opened(Path("log"), None) as runtime:
-        with pytest.raises(UsageError, match="reference kernels"):
-            runtime.start()
+    runtime = runtimes.named("tf@1.15:ref", ".tflite")
+    with runtime.opened(Path("log"), None), pytest.raises(UsageError, match="reference kernels"):
+        runtime.start()
 
 
 def test_a_worker_stays_warm_and_is_replaced_after_a_crash():
@@ -58,11 +58,13 @@ def test_a_worker_stays_warm_and_is_replaced_after_a_crash():
         return runtime._worker.process.popen.pid
 
     with runtimes.named("litert", ".tflite").opened(Path("log"), None) as runtime:
-        assert (first := worker()) == worker()
+        first = worker()
+        assert worker() == first
         psutil.Process(first).kill()
         with pytest.raises(Failure, match="signal 9"):
             worker()
-        assert (second := worker()) != first
+        second = worker()
+        assert second != first
     assert not psutil.pid_exists(second)
 
 

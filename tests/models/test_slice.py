@@ -102,6 +102,11 @@ def test_references_from_the_users_runner(checkout):
     assert_same(np.load("net_sliced_3.outputs.npz"), expected)
 
 
+def test_references_of_the_wrong_size_are_refused():
+    with pytest.raises(UsageError, match="wrote 0 values for 't0'"):
+        cut(chain(1), 1, runtime="cmd:sh -c 'touch $3/0.bin' sh {model} {inputs} {outputs}")
+
+
 def test_a_failure_keeps_the_earlier_slice():
     cut(chain(3), 2)
     before = {name: Path(name).read_bytes() for name in visible()}
@@ -199,9 +204,10 @@ def test_a_report_never_replaces_the_model(tfrig, task):
     assert Path("net.tflite").read_bytes() == before
 
 
-def test_a_dry_run_changes_nothing(tfrig, tmp_path):
+@pytest.mark.parametrize("runtime", ["tf@2.7", "litert@1.0.1", "litert:arm64"])
+def test_a_dry_run_changes_nothing(tfrig, tmp_path, runtime):
     ran = tfrig(
-        "slice", 2, chain(3), "--runtime", "tf@2.7", "--dry-run", env={"TFRIG_CACHE_DIR": tmp_path / "cache"}
+        "slice", 2, chain(3), "--runtime", runtime, "--dry-run", env={"TFRIG_CACHE_DIR": tmp_path / "cache"}
     )
     assert ran.code == 0
     assert "model_worker" in ran.stdout

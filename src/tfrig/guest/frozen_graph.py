@@ -1,7 +1,9 @@
 """Describe, cut and run a frozen GraphDef. `tfrig.models.frozen` decides where to cut."""
 
 import functools
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Union
+
+from . import exchange
 
 
 def tensorflow() -> Any:
@@ -27,8 +29,8 @@ def describe(model: str) -> List[Any]:
     ]
 
 
-def cut(model: str, nodes: List[str], feeds: Dict[str, Any], target: str) -> None:
-    """Write `nodes`. `feeds` has the name and shape of a new placeholder for each tensor that needs one."""
+def cut(model: str, nodes: List[str], feeds: Dict[str, Any], file: str) -> List[Any]:
+    """Keep `nodes`. `feeds` has the name and shape of a new placeholder for each tensor that needs one."""
     tf = tensorflow()
     definition, graph, by_name = _source(model)
     result = tf.GraphDef(versions=definition.versions)
@@ -50,11 +52,10 @@ def cut(model: str, nodes: List[str], feeds: Dict[str, Any], target: str) -> Non
         )
     if calls:
         result.library.CopyFrom(definition.library)
-    with open(target, "wb") as file:
-        file.write(result.SerializeToString())
+    return exchange.write(file, [memoryview(result.SerializeToString())])
 
 
-def run(model: str, values: List[Any], inputs: List[str], outputs: List[str]) -> List[Any]:
+def run(model: Union[str, bytes], values: List[Any], inputs: List[str], outputs: List[str]) -> List[Any]:
     tf = tensorflow()
     # NumPy drops the zeros at the end of a string, which a WAV file needs.
     given = [value.tobytes() if value.dtype.kind == "S" and not value.ndim else value for value in values]
@@ -70,9 +71,11 @@ def _source(model: str) -> Any:
     return definition, _imported(definition), {node.name: node for node in definition.node}
 
 
-def _read(model: str) -> Any:
-    with open(model, "rb") as file:
-        return tensorflow().GraphDef.FromString(file.read())
+def _read(model: Union[str, bytes]) -> Any:
+    if isinstance(model, str):
+        with open(model, "rb") as file:
+            model = file.read()
+    return tensorflow().GraphDef.FromString(model)
 
 
 def _imported(definition: Any) -> Any:

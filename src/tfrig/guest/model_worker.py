@@ -1,17 +1,17 @@
 """A warm runtime: runs one model after another, in LiteRT or TensorFlow."""
 
 import traceback
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional, Union
 
 from .channel import Channel
 
-Run = Callable[[str, List[Any]], List[Any]]
+Run = Callable[[Union[str, bytes], List[Any]], List[Any]]
 _RESOLVERS = {"ref": "BUILTIN_REF", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
 
 
 def main(library: str, kernels: str, suffix: str) -> None:
     channel = Channel()
-    from . import frozen_graph, tensor_files
+    from . import exchange, frozen_graph
 
     try:
         run_lite = _lite(library, kernels) if suffix == ".tflite" else None
@@ -21,10 +21,13 @@ def main(library: str, kernels: str, suffix: str) -> None:
         channel.send({"lacks": error.args[0]})
         return
 
-    def run(model: str, inputs: str, described: List[Any], outputs: str, names: List[List[str]]) -> List[Any]:
-        values = tensor_files.read(inputs, described)
-        results = run_lite(model, values) if run_lite else frozen_graph.run(model, values, *names)
-        return tensor_files.write(outputs, results)
+    def run(model: Optional[str], file: str, described: List[Any], names: List[List[str]]) -> List[Any]:
+        """A model without a path comes as the last array."""
+        values = exchange.read(file, described)
+        source = model or values.pop().tobytes()
+        return exchange.write(
+            file, run_lite(source, values) if run_lite else frozen_graph.run(source, values, *names)
+        )
 
     actions: Dict[str, Any] = {"run": run, "describe": frozen_graph.describe, "cut": frozen_graph.cut}
     channel.send({})
@@ -56,8 +59,10 @@ def _lite(library: str, kernels: str) -> Run:
     elif kernels == "ref":  # releases without the choice have no default delegate either
         raise LookupError("a way to choose the reference kernels")
 
-    def run(model: str, values: List[Any]) -> List[Any]:
-        interpreter = module.Interpreter(model_path=model, **options)
+    def run(model: Union[str, bytes], values: List[Any]) -> List[Any]:
+        interpreter = module.Interpreter(
+            **{"model_path" if isinstance(model, str) else "model_content": model}, **options
+        )
         inputs = interpreter.get_input_details()
         for place, value in enumerate(values):
             if tuple(inputs[place]["shape"]) != value.shape:

@@ -57,15 +57,12 @@ class FrozenModel:
             for name, tensor in zip(cut.inputs, inputs, strict=True)
             if _node(name) not in self._leaves
         }
-        target = self._tool.scratch / "cut.pb"
         nodes = sorted(kept, key=self._places.__getitem__)
         try:
-            self._tool.ask(
-                "cut", model=str(self.path.absolute()), nodes=nodes, feeds=feeds, target=str(target)
-            )
+            [content] = self._tool.fetch("cut", model=str(self.path.absolute()), nodes=nodes, feeds=feeds)
         except Failure as failure:
             raise SetupError(f"Cannot cut {self.path}: {self._tool.name} {failure.how}.") from None
-        return Piece([target.read_bytes()], inputs, [self.tensors[name] for name in cut.outputs])
+        return Piece([content.data], inputs, [self.tensors[name] for name in cut.outputs])
 
     def probe(self, index: int) -> tuple[Cut, Values]:
         return self.graph.cut([index]), {}

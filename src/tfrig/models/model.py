@@ -1,7 +1,7 @@
 """What `slice` and `diverge` need from a model file that runtimes can run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -26,20 +26,19 @@ class Tensor(NamedTuple):
     wav: bool = False  # a string that must hold a WAV file
 
 
-@dataclass
+@dataclass(frozen=True)
 class Piece:
     """A model that is ready to run: a cut, or the whole."""
 
     parts: Sequence[Bytes]  # the file's bytes; weights are parts of their own, and never copied
     inputs: list[Tensor]
     outputs: list[Tensor]
-    file: Path | None = None
+    file: Path | None = None  # where the same bytes lie already
 
-    def save(self, file: Path) -> "Piece":
+    def saved(self, file: Path) -> "Piece":
         with file.open("wb") as output:
             output.writelines(self.parts)
-        self.file = file
-        return self
+        return replace(self, file=file)
 
 
 class Model(Protocol):

@@ -76,7 +76,7 @@ def _write(request: Request, model: Model, choices: list[Runtime], targets: dict
             arrays.save(draft["outputs"], {name: values[name] for name in cut.outputs})
             notes.append(f"The reference outputs come from {runtime.name}.")
         else:
-            model.piece(cut, values, alone=False).save(draft["slice"])
+            model.piece(cut, values, alone=False).saved(draft["slice"])
             notes.append("Nothing ran the slice, so it has no reference outputs.")
     for stale in set(targets.values()) - set(written.values()):
         stale.unlink(missing_ok=True)
@@ -108,12 +108,18 @@ def _with_references(
 ) -> tuple[Piece, dict[str, Array]]:
     def compute(by: Runtime, part: Cut, piece: Piece | None = None) -> None:
         if part.outputs:
-            piece = piece or model.piece(part, values).save(by.scratch / f"model{model.suffix}")
-            values.update(arrays.by_name(piece.outputs, by.run(piece, [values[n] for n in part.inputs])))
+            piece = piece or model.piece(part, values)
+            results = by.run(piece, [values[name] for name in part.inputs])
+            for tensor, value in zip(piece.outputs, results, strict=True):
+                if not (by.tells_shapes or tensor.open_axes or tensor.shape in (None, value.shape)):
+                    raise Failure(
+                        f"wrote {value.size} values for {tensor.name!r}, whose shape is {tensor.shape}"
+                    )
+                values[tensor.name] = value
 
     graph = model.graph
     compute(runtime, graph.computing(cut.inputs))
-    piece = model.piece(cut, values, alone=False).save(file)
+    piece = model.piece(cut, values, alone=False).saved(file)
     weights = [name for name in cut.outputs if name in graph.weights]
     if weights and model.suffix == formats.LITE and isinstance(runtime, Managed) and not runtime.kernels:
         # XNNPACK would leave them unfilled. Unpacking is exact, so any kernels will do.

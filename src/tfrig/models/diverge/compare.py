@@ -45,7 +45,7 @@ class Difference:
         return bool(self.over or self.problem)
 
     def __str__(self) -> str:
-        counted = f"{self.over} of {self.size} elements pass the tolerance"
+        counted = f"{self.over} of {self.size} elements exceed the tolerance"
         return self.problem or f"{counted}, and the largest error is {self.largest:.6g}"
 
 

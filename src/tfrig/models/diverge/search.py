@@ -4,10 +4,11 @@ Fed the reference's inputs, an operation shows its own error. Fed the candidate'
 """
 
 import math
+import operator
+import time
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from tfrig.models.model import Array, Model, Piece, Values
 from tfrig.models.runtimes.runtime import Failure, Runtime
 
 Outputs = list[Array] | Failure
+
+_WORTH_THREADS = 0.002  # seconds for a trial
 
 
 @dataclass
@@ -63,6 +66,7 @@ class Search:
     finding: Finding | None = None
     whole: Trial | None = None
     unproven: str = ""  # why agreement would prove nothing
+    _slow: bool = True
 
     def run(self) -> None:
         if not self._each_operation():
@@ -114,7 +118,7 @@ class Search:
     def _accumulated(self, whole: Trial) -> Finding | None:
         """Real slices have the last word: operations may act differently when they are together."""
         compared = [index for index, step in enumerate(self.steps) if step.total and self._varies(index)]
-        first = next((place for place, index in enumerate(compared) if self._passes(index)), None)
+        first = next((place for place, index in enumerate(compared) if self._exceeds(index)), None)
         if first is None and not whole.bad:
             return None
         if first is not None:
@@ -131,7 +135,7 @@ class Search:
                     return Finding("accumulated", index, trial)
         return None
 
-    def _passes(self, index: int) -> bool:
+    def _exceeds(self, index: int) -> bool:
         total = self.steps[index].total
         return total is not None and total.bad
 
@@ -151,8 +155,6 @@ class Search:
         self, piece: Piece, inputs: list[Array], drifted: list[Array] | None = None
     ) -> tuple[Trial, Outputs]:
         """Also returns the candidate's outputs for its own, `drifted` inputs."""
-        if piece.file is None:
-            piece.save(Path(self.reference.scratch, f"model{self.model.suffix}"))
 
         def on_candidate() -> list[Outputs]:
             own = _attempt(self.candidate, piece, inputs)
@@ -165,7 +167,10 @@ class Search:
             lambda: [_attempt(self.reference, piece, inputs)],
             on_candidate,
         )
-        [expected], [actual, carried] = parallel(lambda lane: lane(), lanes, self.jobs)
+        start = time.monotonic()
+        both = parallel(operator.call, lanes, self.jobs) if self._slow else map(operator.call, lanes)
+        [expected], [actual, carried] = both
+        self._slow = time.monotonic() - start > _WORTH_THREADS
         if not self.candidate.tells_shapes:
             actual, carried = _shaped(actual, expected), _shaped(carried, expected)
         elif not self.reference.tells_shapes:

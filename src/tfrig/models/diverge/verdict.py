@@ -16,6 +16,8 @@ _HEADER = ["op", "type", "own error", "differing", "total error", ""]
 
 def report(search: Search, folder: Path, seconds: float) -> Report:
     finding, summary = search.finding, [*search.model.notes, f"Tolerance: {search.tolerance}."]
+    if search.reference.name == search.candidate.name:
+        summary.append("The runtimes are one and the same, so this only tests whether it repeats itself.")
     results = _results(search)
     rows = [_row(index, step) for index, step in enumerate(search.steps)]
     lines = {
@@ -63,7 +65,7 @@ def _results(search: Search) -> list[Result]:
     elif search.unproven:
         own = Outcome.ERROR, f"Nothing is proven for {search.unproven}."
     if kind == "accumulated":
-        problem = f"No operation's own error passes the tolerance, but the total does at {where}: {how}."
+        problem = f"No operation's own error exceeds the tolerance, but the total does at {where}: {how}."
         total = Outcome.FAILED, problem
     if whole and kind == "whole-model":
         problem = (
@@ -95,9 +97,9 @@ def _row(index: int, step: Step) -> dict[str, Any]:
 
 def _cells(index: int, step: Step) -> list[str]:
     if step.own is None or step.total is None:
-        return [str(index), step.type, "", "", "", "tried as part of a later one"]
+        return [str(index), step.type, "", "", "", "has no output to compare"]
     remark = "own error" if step.own.bad else "total" if step.total.bad else ""
-    remark = step.own.problem[:70] or (remark and f"{remark} passes the tolerance")
+    remark = step.own.problem[:70] or (remark and f"{remark} exceeds the tolerance")
     differing = f"{step.own.differing}/{step.own.size}" if step.own.size else "-"
     return [str(index), step.type, _error(step.own), differing, _error(step.total), remark]
 
@@ -121,7 +123,7 @@ def _save_reproducer(search: Search, finding: Finding, folder: Path) -> str:
     ]
     with files.atomic(folder) as draft:
         draft.mkdir()
-        trial.piece.save(draft / model)
+        trial.piece.saved(draft / model)
         arrays.save(draft / "inputs.npz", arrays.by_name(trial.piece.inputs, trial.inputs))
         for role, outputs in (("reference", trial.expected), ("candidate", trial.actual)):
             if isinstance(outputs, list):

@@ -92,4 +92,4 @@ def integers(numbers: Any) -> Value:
 
 
 def _flipped(array: Array, dtype: Any) -> Array:
-    return np.asarray(array.view(np.uint8) ^ 128).view(dtype)
+    return np.array((array.view(np.uint8) ^ 128).view(dtype))

@@ -60,7 +60,7 @@ class Kernels:
             ],
             "Buffers": buffers,
         }
-        piece = Piece(flatbuffer.write(model), [], []).save(self._runtime.scratch / "model.tflite")
+        piece = Piece(flatbuffer.write(model), [], [])
         return self._runtime.run(piece, [inputs[place].array for place in fed])
 
 

@@ -20,11 +20,11 @@ def named(text: str, suffix: str) -> Runtime:
     if kind == "cmd":
         from tfrig.models.runtimes.runner import HostRunner
 
-        return HostRunner(text, _words(template))
+        return HostRunner(text, _words(template), suffix)
     if kind == "adb":
         from tfrig.models.runtimes.device import DeviceRunner
 
-        return DeviceRunner(text, _words(template))
+        return DeviceRunner(text, _words(template), suffix)
     if text == "aosp":
         raise UsageError("The runtime aosp only serves `slice`, for NNAPI specs.", _FORMS)
     if not (parts := re.fullmatch(_MANAGED, text)):

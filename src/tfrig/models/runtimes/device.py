@@ -10,7 +10,6 @@ from tfrig.core import files
 from tfrig.core.errors import SetupError
 from tfrig.core.text import last_line
 from tfrig.devices import Device, open_device
-from tfrig.guest import tensor_files
 from tfrig.models.model import Array, Bytes, Piece
 from tfrig.models.runtimes.runner import Runner
 
@@ -43,11 +42,9 @@ class DeviceRunner(Runner):
 
     def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]:
         self.start()
-        assert self._device and piece.file
-        home, model, outputs = self._home, f"model{piece.file.suffix}", f"outputs{folder.name}"
-        wanted = {
-            tensor_files.path("inputs", number): [value.tobytes()] for number, value in enumerate(inputs)
-        }
+        assert self._device
+        home, model, outputs = self._home, self._model_name, f"outputs{folder.name}"
+        wanted = {f"inputs/{number}.bin": [value.tobytes()] for number, value in enumerate(inputs)}
         self._deliver({model: piece.parts} | wanted, folder, outputs)
         argv = self._argv(model=f"{home}/{model}", inputs=f"{home}/inputs", outputs=f"{home}/{outputs}")
         logged = self._log_size()
@@ -61,7 +58,7 @@ class DeviceRunner(Runner):
         self._device.pull(f"{home}/{outputs}", folder / "outputs")
         results = self._outputs(piece, folder / "outputs")
         for number, value in enumerate(results):
-            span = _Span(tensor_files.path(outputs, number), 0, value.nbytes)
+            span = _Span(f"{outputs}/{number}.bin", 0, value.nbytes)
             self._known.setdefault(_digest(value.tobytes()), span)
         return results
 

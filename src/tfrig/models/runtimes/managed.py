@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tfrig.core import files
@@ -11,7 +10,7 @@ from tfrig.core.errors import SetupError, UsageError
 from tfrig.core.process import Command
 from tfrig.core.text import last_line
 from tfrig.core.worker import Worker, WorkerDied, guest_command, start_worker
-from tfrig.guest import tensor_files
+from tfrig.guest import exchange
 from tfrig.models.model import Array, Piece
 from tfrig.models.runtimes.pythons import Python
 from tfrig.models.runtimes.runtime import Failure, Runtime
@@ -59,17 +58,20 @@ class Managed(Runtime):
             raise Failure(f"refused it: {' '.join(reply['refused'].split())[:500].rstrip('.')}")
         return reply["answer"]
 
-    def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]:
-        given, taken = str(folder / "inputs"), str(folder / "outputs")
-        described = self.ask(
-            "run",
-            model=str(piece.file),
-            inputs=given,
-            described=tensor_files.write(given, inputs),
-            outputs=taken,
-            names=[[tensor.name for tensor in side] for side in (piece.inputs, piece.outputs)],
-        )
-        return tensor_files.read(taken, described)
+    def run(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
+        model = [] if piece.file else [memoryview(b"".join(piece.parts))]
+        names = [[tensor.name for tensor in side] for side in (piece.inputs, piece.outputs)]
+        described = exchange.write(self._exchange_file(), [*inputs, *model])
+        return self.fetch("run", model=piece.file and str(piece.file), described=described, names=names)
+
+    def fetch(self, action: str, **arguments: Any) -> list[Array]:
+        """Ask for something that comes back as arrays."""
+        file = self._exchange_file()
+        return exchange.read(file, self.ask(action, file=file, **arguments))
+
+    def _exchange_file(self) -> str:
+        (file := self.scratch / "exchange").touch()
+        return str(file)
 
     def _command(self, python: Command) -> Command:
         *launcher, program = python.argv

@@ -1,7 +1,10 @@
 """The user's own runner: a program that reads a model and a folder of inputs, and fills one of outputs."""
 
+import itertools
 import math
 import re
+import shutil
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +13,6 @@ import numpy as np
 from tfrig.core import files, process
 from tfrig.core.process import Command, Finished
 from tfrig.core.text import last_line
-from tfrig.guest import tensor_files
 from tfrig.models.model import Array, Piece, Tensor
 from tfrig.models.runtimes.runtime import Failure, Runtime
 
@@ -18,9 +20,20 @@ from tfrig.models.runtimes.runtime import Failure, Runtime
 class Runner(Runtime):
     tells_shapes = False
 
-    def __init__(self, name: str, template: list[str]) -> None:
+    def __init__(self, name: str, template: list[str], suffix: str) -> None:
         super().__init__(name)
-        self._template = template
+        self._template, self._model_name, self._runs = template, f"model{suffix}", itertools.count()
+
+    def run(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
+        """Each run has a folder of its own, so no output can be an earlier one's."""
+        (folder := self.scratch / str(next(self._runs))).mkdir()
+        try:
+            return self._run(piece, inputs, folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @abstractmethod
+    def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]: ...
 
     def _argv(self, **places: object) -> list[str]:
         return [re.sub("{(model|inputs|outputs)}", lambda m: str(places[m[1]]), w) for w in self._template]
@@ -35,10 +48,7 @@ class Runner(Runtime):
             raise Failure(how, fatal=finished.timed_out or finished.code < 0)
 
     def _outputs(self, piece: Piece, folder: Path) -> list[Array]:
-        return [
-            _output(Path(tensor_files.path(str(folder), number)), tensor)
-            for number, tensor in enumerate(piece.outputs)
-        ]
+        return [_output(folder / f"{number}.bin", tensor) for number, tensor in enumerate(piece.outputs)]
 
 
 class HostRunner(Runner):
@@ -49,9 +59,12 @@ class HostRunner(Runner):
         pass
 
     def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]:
-        tensor_files.write(str(folder / "inputs"), inputs)
-        (folder / "outputs").mkdir()
-        argv = self._argv(model=piece.file, inputs=folder / "inputs", outputs=folder / "outputs")
+        for side in ("inputs", "outputs"):
+            (folder / side).mkdir()
+        for number, value in enumerate(inputs):
+            (folder / "inputs" / f"{number}.bin").write_bytes(value.tobytes())
+        model = piece.file or piece.saved(folder / self._model_name).file
+        argv = self._argv(model=model, inputs=folder / "inputs", outputs=folder / "outputs")
         logged = self._log_size()
         self._check(process.run(Command(argv), self.log, self.timeout), logged)
         return self._outputs(piece, folder / "outputs")

@@ -1,7 +1,5 @@
 """What every runtime can do."""
 
-import itertools
-import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -31,18 +29,9 @@ class Runtime(ABC):
     def opened(self, log: Path, timeout: float | None) -> Iterator[Self]:
         """Whatever `start` and `run` bring up stays for the length of the block."""
         with ExitStack() as self._cleanup:
-            self.log, self.timeout, self._runs = log, timeout, itertools.count()
+            self.log, self.timeout = log, timeout
             self.scratch = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tfrig-")))
             yield self
-
-    def run(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
-        """Each run has a folder of its own, so no output can be an earlier one's."""
-        folder = self.scratch / str(next(self._runs))
-        folder.mkdir()
-        try:
-            return self._run(piece, inputs, folder)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
     @abstractmethod
     def plan(self) -> list[str]:
@@ -53,4 +42,5 @@ class Runtime(ABC):
         """Get ready, unless it is; this does not count towards any timeout."""
 
     @abstractmethod
-    def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]: ...
+    def run(self, piece: Piece, inputs: Sequence[Array]) -> list[Array]:
+        """Its outputs, or a `Failure`."""

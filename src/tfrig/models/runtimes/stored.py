@@ -40,26 +40,27 @@ class Dated:
     requirements: tuple[str, ...]
 
     def plan(self) -> list[str]:
-        return self._stored().plan()
+        return self._stored().plan() if self._date_entry.built else [self._intention()]
 
     def ensure(self) -> None:
         self._date_entry.ensure(lambda folder: (folder / "date").write_text(str(self._look_up())))
         self._stored().ensure()
 
     def command(self) -> Command:
-        return self._stored().command()
+        return self._stored().command() if self._date_entry.built else Command([f"{self.name}/bin/python"])
+
+    def _intention(self) -> str:
+        """A dry run does not ask the index, so it knows no more than this."""
+        return f"# build {self.name} in the store, from {' '.join(self.requirements)}"
 
     def _stored(self) -> Stored:
-        return Stored(Environment(self.name, self.python_version, self.requirements, self._as_of()))
+        as_of = date.fromisoformat((self._date_entry.path / "date").read_text())
+        return Stored(Environment(self.name, self.python_version, self.requirements, as_of))
 
     @property
     def _date_entry(self) -> Entry:
         """Kept, so that a warm store needs no network."""
         return Entry(f"{self.name}-date", {"requirement": self.requirements[0]})
-
-    def _as_of(self) -> date:
-        entry = self._date_entry
-        return date.fromisoformat((entry.path / "date").read_text()) if entry.built else self._look_up()
 
     def _look_up(self) -> date:
         if published := index.newest(self.requirements[0], self.python_version):
@@ -72,7 +73,7 @@ class Emulated(Dated):
 
     def plan(self) -> list[str]:
         brought = [str(prefix) for prefix in (QEMU, self._python) if not prefix.entry.built]
-        return brought if self._packages.built else [*brought, str(self._install())]
+        return brought if self._packages.built else [*brought, f"{self._intention()}, for arm64"]
 
     def ensure(self) -> None:
         self._packages.ensure(lambda _: uv.run(self._install(), f"build {self.name} for arm64"))
@@ -108,5 +109,5 @@ class Emulated(Dated):
         return uv.command(
             *("pip", "install", *self.requirements, f"--target={self._packages.path}", "--no-build"),
             *("--python", sys.executable, f"--python-version={self.python_version}"),
-            *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._as_of()}T23:59:59Z"),
+            *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._look_up()}T23:59:59Z"),
         )

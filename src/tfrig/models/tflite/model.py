@@ -1,6 +1,5 @@
 """A `.tflite` file as a graph."""
 
-import functools
 import itertools
 import math
 import mmap
@@ -155,14 +154,13 @@ class LiteModel:
 
     def _reaches_state(self, operator: Table) -> bool:
         """Whether a subgraph that it calls may touch a variable that is not among its inputs."""
-        return self._stateful_subgraphs and bool(links.called(operator))
-
-    @functools.cached_property
-    def _stateful_subgraphs(self) -> bool:
-        others = (graph for graph in self._model["Subgraphs"] if graph is not self._subgraph)
-        return any(
-            self._type(one) in _HANDLE_MAKERS for graph in others for one in graph.get("Operators", ())
-        )
+        reached = links.called(operator)
+        for index in reached:
+            for inner in self._model["Subgraphs"][index].get("Operators", ()):
+                if self._type(inner) in _HANDLE_MAKERS:
+                    return True
+                reached += set(links.called(inner)).difference(reached)
+        return False
 
     def _named(self, table: Table, side: str) -> list[str]:
         return [self._names[index] for index in integers(table.get(side, b"")) if index >= 0]
