@@ -59,6 +59,30 @@ def test_a_program_from_another_python_is_no_pass(run):
     assert "--with pytest" in printed(run("--", "sh", "-c", "pytest --version"))
 
 
+def test_another_tensorflow_on_pythonpath_is_no_pass(run):
+    write("other/tensorflow/__init__.py", "")
+    ran = run("--", "python", "-c", "import tensorflow", env={"PYTHONPATH": "src:other"})
+    assert ran.code == 3 and "another TensorFlow, in other" in ran.stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("def check_it(self): pass", "failed"),
+        ("def test_it(self): self.skipTest('')", "skipped"),
+        ("def test_it(self): pass", "passed"),
+        (  # this too ends with "Ran 1 test" and "skipped=1"
+            "def test_it(self): pass\nclass B(T):\n    setUpClass = lambda: T().skipTest('')",
+            "passed",
+        ),
+    ],
+)
+def test_unittest_without_a_passed_test_is_no_pass(run, body, outcome):
+    write("test_a.py", f"import unittest\nclass T(unittest.TestCase):\n    {body}")
+    ran = run("--", "python", "-m", "unittest")
+    assert (ran.results[0]["outcome"], ran.code) == (outcome, int(outcome != "passed"))
+
+
 TESTS = """
 import os, pytest
 @pytest.fixture

@@ -37,7 +37,7 @@ class Requirements:
         for file in requirement_files:
             wanted.read(file)
         if project:
-            folder, extras = split_extras(str(project))
+            folder, extras = _split_extras(str(project))
             wanted.projects.append(Project(Path(folder), extras))
         return wanted
 
@@ -46,7 +46,7 @@ class Requirements:
 
     def add(self, text: str, where: str, folder: Path = Path()) -> None:
         """One requirement, URL, archive or project folder."""
-        place, extras = split_extras(text.removeprefix("file:").removeprefix("//"))
+        place, extras = _split_extras(text.removeprefix("file:").removeprefix("//"))
         path = (folder / os.path.expanduser(place)).absolute()
         local = place.startswith((".", "/", "~")) or (
             bool(re.search(r"/|\.(whl|zip|gz)$", place)) and os.path.exists(path)
@@ -102,7 +102,7 @@ class Requirements:
             self.add(value, where)  # like pip: paths start from the working folder
 
 
-def split_extras(text: str) -> tuple[str, str]:
+def _split_extras(text: str) -> tuple[str, str]:
     place, bracket, extras = text.rpartition("[") if text.endswith("]") else (text, "", "")
     return (text, "") if os.path.exists(text) else (place or ".", bracket + extras)
 

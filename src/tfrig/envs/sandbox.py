@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from tfrig.core.errors import SetupError
 from tfrig.envs.environment import Environment
 
 Variables = dict[str, str | None]
@@ -27,6 +28,7 @@ def activation(folder: Path) -> Variables:
 @contextmanager
 def sandbox(*layers: Environment, sources: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield its folder. It imports from `sources`, then from the layers in order; those are built first."""
+    _refuse_another_tensorflow()
     for layer in layers:
         layer.ensure()
     base = layers[-1]
@@ -43,6 +45,14 @@ def sandbox(*layers: Environment, sources: Sequence[Path] = ()) -> Iterator[Path
         lines = (f"import os, site; site.addsitedir(os.fsdecode({place!r}))\n" for place in places)
         (site_packages / "tfrig.pth").write_text("".join(lines))
         yield folder
+
+
+def _refuse_another_tensorflow() -> None:
+    """One that comes first on the path would answer for every release."""
+    for place in filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
+        if os.path.isfile(f"{place}/tensorflow/__init__.py"):
+            problem = f"PYTHONPATH leads to another TensorFlow, in {place}, which would hide this release."
+            raise SetupError(problem, "Take that folder out of PYTHONPATH.")
 
 
 def _adopt(program: Path, twin: Path) -> None:

@@ -20,7 +20,7 @@ from tfrig.envs.releases import Release
 from tfrig.envs.requirements import Requirements
 from tfrig.envs.sandbox import activation
 from tfrig.envs.stack import Stack, stack
-from tfrig.matrix import pytest_results
+from tfrig.matrix import pytest_results, unittest_results
 from tfrig.matrix.diagnosis import diagnose, explain
 
 COMMAND = "command"  # the name of the result that stands for the whole command
@@ -114,6 +114,8 @@ class Bench:
         whole = Result(target, COMMAND, Outcome.PASSED, finished.seconds, log=files.shown(log))
         if not finished.ok:
             whole.outcome, whole.message = Outcome.FAILED, explain(ending, files.tail(log))
+        else:
+            whole.outcome, whole.message = unittest_results.judge(files.tail(log))
         results = [whole]
         if pytest_results.is_pytest(self.job.command):
             results = pytest_results.read(self._events, target, whole.log, ending)
