@@ -120,6 +120,13 @@ def test_logs_as_programs_write_them():
         judge("x={{float}}", "x=1", "x=1".encode("utf-16"))
 
 
+def test_baselines_as_people_save_them():
+    assert not judge("loss = {{float}}", "loss\xa0= 1", "loss = 1").problem
+    assert not judge("loss\xa0= {{float}}", "loss = 1", "loss\xa0= 1").problem
+    with pytest.raises(UsageError, match="CR alone"):
+        judge("x={{float}}", "x=1\rx=2\r", "x=1\rx=3\r")
+
+
 @pytest.mark.parametrize("noise", [0, 3, 400], ids=["dense", "mixed", "sparse"])
 def test_one_wrong_line_is_found_in_any_block(monkeypatch, noise):
     monkeypatch.setattr(selection, "BLOCK", 20_011)

@@ -58,7 +58,9 @@ class Case:
 
 
 def undecoded(data: bytes) -> str:
-    return data.decode("latin-1")
+    """A no-break space, which text picks up when it is pasted from a page, counts as a space."""
+    text = data.decode("latin-1")
+    return text.replace("\xc2\xa0", " ") if "\xa0" in text else text
 
 
 def decoded(text: str) -> str:

@@ -111,6 +111,10 @@ def _blocks(log: Path, what: str) -> Iterator[str]:
             start = file.read(BLOCK).removeprefix(codecs.BOM_UTF8)
             if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and b"\0" in start[:8]:
                 raise UsageError(f"The {what} {log} is UTF-16.", "Save it as UTF-8.")
+            if what == "baseline" and b"\r" in start and b"\n" not in start:
+                raise UsageError(
+                    f"The lines of the baseline {log} end in CR alone.", "Save it with LF or CRLF."
+                )
             while start:
                 rest = file.readline(LONGEST_LINE)
                 if len(rest) == LONGEST_LINE:
