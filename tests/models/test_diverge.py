@@ -166,6 +166,30 @@ def test_what_neither_runtime_can_run_is_no_agreement():
     assert "operation 1 (Mine): neither runtime" in messages(report)
 
 
+def test_a_whole_model_that_neither_runtime_runs_is_no_agreement():
+    runner = shell(f'! ({has("w0", "w1")}) && cp "$2/0.bin" "$3"')
+    assert diverge(chain(2), runner, runner).exit_code == 3
+
+
+def test_only_quantised_integers_may_be_a_step_off():
+    for scales, code in (([0.5], 0), ([], 1)):
+        net = Net()
+        net.save(net.op("Mine", [net.input("x", [1], "int8")], net.tensor("y", [1], "int8", scales)))
+        a, b = (shell(f'printf {letter} >"$3/0.bin"') for letter in "ab")
+        assert diverge("net.tflite", a, b).exit_code == code
+
+
+def test_a_runner_gets_an_open_dimension_at_the_size_of_the_inputs():
+    net = Net()
+    x, middle, y = (net.tensor(name, shapeSignature=[-1, 4]) for name in ("x", "middle", "y"))
+    net.graph.inputs = [x]
+    np.save("x.npy", np.ones((3, 4), "f4"))
+    report = diverge(
+        net.save(net.op("ABS", [net.op("NEG", [x], middle)], y)), faulty(""), inputs=Path("x.npy")
+    )
+    assert (report.exit_code, report.table[2][3]) == (0, "0/12")
+
+
 def test_nothing_but_nan_is_no_agreement():
     net = Net()
     net.save(net.op("LOG", [net.op("NEG", [net.input("x")], "t")], "y"))

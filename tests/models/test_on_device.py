@@ -148,6 +148,12 @@ def test_references_from_a_device_and_cleaning_up_after_each_failure(tfrig, phon
     )
 
 
+def test_a_newer_spec_is_refused_before_the_build(tfrig, tree):
+    Path("net.mod.py").write_text(Path("net.mod.py").read_text().replace("Int32Scalar", "BoolScalar"))
+    ran = tfrig("slice", 2, "net.mod.py", "--runtime", "aosp", env={"PATH": ""})
+    assert (ran.code, "this one is newer" in ran.stderr) == (2, True)
+
+
 def test_a_dry_run_and_a_missing_tree(tfrig, tree):
     before = sources(tree)
     ran = tfrig("slice", 2, "net.mod.py", "--runtime", "aosp", "--dry-run")

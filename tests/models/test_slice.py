@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,16 @@ def test_slice_and_references_in_a_folder_with_spaces_and_accents(tfrig):
     assert list(outputs) == ran.results[0]["details"]["outputs"] == ["conv1", "conv2"]
     assert_same(outputs, every_tensor(path, inputs))
     assert_same(run("mes modèles/réseau.v2_sliced_2.tflite", inputs), outputs)
+
+
+def test_four_at_once_in_one_folder(tfrig):
+    path = residual_int8()
+    with ThreadPoolExecutor(4) as pool:
+        assert [ran.code for ran in pool.map(lambda _: tfrig("slice", 3, path), range(4))] == [0] * 4
+    assert len(visible()) == 4
+    assert_same(
+        np.load("net_sliced_3.outputs.npz"), run("net_sliced_3.tflite", np.load("net_sliced_3.inputs.npz"))
+    )
 
 
 def test_a_range_is_fed_what_the_model_would_feed_it():

@@ -196,6 +196,38 @@ def test_weights_past_the_flatbuffer_are_written_and_read(monkeypatch):
     assert_same(run(sliced(LiteModel(Path("large.tflite")), 4), inputs), run(path, inputs))
 
 
+def test_an_empty_buffer_is_written_as_absent():
+    net = Net()
+    x = net.constant("x", np.float32([]))  # as some converters write every tensor that is no weight
+    net.graph.tensors[x].shape, net.graph.inputs = [1, 4], [x]
+    middle = net.constant("middle", np.float32([]))
+    net.graph.tensors[middle].shape = [1, 4]
+    Path("cut.tflite").write_bytes(
+        sliced(LiteModel(net.save(net.op("ABS", [net.op("NEG", [x], middle)], "y"))), 2)
+    )
+    assert [buffer.data for buffer in unpacked("cut.tflite").buffers] == [None, None]
+
+
+def test_intermediates_and_the_users_of_a_variable_tensor_come_along():
+    net = Net()
+    inner, state = net.tensor("inner", scales=[0.5]), net.tensor("state", isVariable=True)
+    first = net.op("Recur", [net.input("x"), state], "first")
+    net.op("Recur", [net.op("NEG", [first], "middle"), state], "second")
+    net.graph.operators[2].intermediates = [inner]
+    Path("cut.tflite").write_bytes(sliced(LiteModel(net.save()), 3, 2))
+    graph = unpacked("cut.tflite").subgraphs[0]
+    assert [graph.tensors[one.outputs[0]].name for one in graph.operators] == [b"first", b"second"]
+    assert graph.tensors[graph.operators[1].intermediates[0]].name == b"inner"
+
+
+def test_a_field_of_a_newer_schema_is_never_dropped(monkeypatch):
+    layout = schema.layout
+    older = {slot: field for slot, field in layout("Tensor").items() if slot < 4}
+    monkeypatch.setattr(schema, "layout", lambda kind: older if kind == "Tensor" else layout(kind))
+    with pytest.raises(UsageError, match="fields in Tensor that are newer"):
+        LiteModel(residual_int8())
+
+
 def test_nameless_and_twin_tensors_are_told_apart():
     net = Net()
     model = LiteModel(net.save(net.op("NEG", [net.op("NEG", [net.input("")], "t")], "t")))
