@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,15 @@ def test_a_difference_that_vanishes_is_found_and_can_be_replayed(tfrig):
     assert b"operation 0 (MUL)" in replay.stdout
 
 
+def test_a_model_stripped_of_its_names_can_be_replayed():
+    net = Net()
+    net.tensor("")
+    net.save(net.op("ABS", [net.op("NEG", [net.input("")], "")], ""))
+    copies = shell('cp "$2/0.bin" "$3"')
+    folder = Path(diverge("net.tflite", copies).results[0].details["reproducer"])
+    assert found(diverge(folder / "model.tflite", copies, inputs=folder / "inputs.npz")) == ("operation", 0)
+
+
 def test_error_that_only_accumulates():
     report = diverge(
         chain(4), faulty("for w in weights.values(): w += 0.01"), inputs=ones(), atol=0.025, rtol=0
@@ -111,6 +121,15 @@ def test_only_the_whole_model_differs():
 
 def test_a_fault_of_operations_together_is_placed_as_a_full_scan_would():
     assert found(diverge(chain(6), wrong_if(has("w1", "w2")))) == ("accumulated", 2)
+
+
+def test_a_fault_of_two_branches_together_is_no_fault_of_the_whole_model_only():
+    net = Net()
+    x = net.input("x")
+    a, b = (net.op("MUL", [x, net.constant(f"w{k}", np.ones(4, "f4"))], f"t{k}", "MulOptions") for k in "01")
+    net.save(net.op("MAXIMUM", [a, b], "y"))
+    wrong = "if len(weights) == 2: weights['w0'][:] = 2"
+    assert found(diverge("net.tflite", faulty(wrong), inputs=ones())) == ("accumulated", 1)
 
 
 def test_a_real_slice_overrules_operations_run_alone():
@@ -169,6 +188,12 @@ def test_what_neither_runtime_can_run_is_no_agreement():
 def test_a_whole_model_that_neither_runtime_runs_is_no_agreement():
     runner = shell(f'! ({has("w0", "w1")}) && cp "$2/0.bin" "$3"')
     assert diverge(chain(2), runner, runner).exit_code == 3
+
+
+def test_an_output_that_cannot_be_read_is_no_agreement():
+    net = Net()
+    net.save(net.op("CAST", [net.input("x")], net.tensor("y", dtype="bfloat16")))
+    assert diverge("net.tflite", shell('cp "$2/0.bin" "$3"')).exit_code == 3
 
 
 def test_only_quantised_integers_may_be_a_step_off():
@@ -296,7 +321,8 @@ def test_nothing_outlives_an_interruption(tmp_path, ending):
     (scratch := tmp_path / "tmp").mkdir()
     flags = "--reference=litert", f"--candidate={shell('touch started; sleep 60')}"
     command = [sys.executable, "-m", "tfrig", "diverge", chain(2), *flags]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as program:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job is born ignoring it
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, preexec_fn=listen) as program:
         while not Path("started").exists():
             assert program.poll() is None
             time.sleep(0.02)

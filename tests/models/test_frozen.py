@@ -37,6 +37,10 @@ save("unfrozen.pb")
 tf.negative(tf.cumsum(tf.identity(tf.placeholder(tf.float32, [9], "x"))))
 save("sums.pb")
 
+x = tf.placeholder(tf.float32, [2, 500], "x")
+tf.unstack(tf.subtract(tf.multiply(x, np.random.rand(500), "scaled"), x, "less"), name="rows")
+save("skip.pb")
+
 for seed in range(3):
     random, tensors = np.random.RandomState(seed), [tf.placeholder(tf.float32, [2], name) for name in "xy"]
     for _ in range(6):
@@ -118,6 +122,25 @@ def test_a_fault_in_a_frozen_graph_is_placed(graphs):
     copies = """cmd:sh -c 'cp "$2/0.bin" "$3"' sh {model} {inputs} {outputs}"""
     report = job.diverge(graphs / "sums.pb", "tf@1.15", copies, None, None, Tolerance(), Options())
     assert (report.finding["op_index"], report.finding["op_type"]) == (1, "Cumsum")
+
+
+def test_a_runner_can_tell_which_tensor_is_which(graphs, tool):
+    model = FrozenModel(graphs / "skip.pb", tool)
+    piece = model.piece(model.graph.slice(3, skip=1), {}).saved(Path("cut.pb"))
+    assert FrozenModel(piece.file, tool).graph.inputs == ["x:0", "scaled:0"]
+    script = """'echo $4 $5 >names; touch "$3/0.bin" "$3/1.bin"'"""
+    template = f"cmd:sh -c {script} sh {{model}} {{inputs}} {{outputs}} {{input_names}} {{output_names}}"
+    with runtimes.named(template, ".pb").opened(Path("log"), None) as runner:
+        runner.run(piece, [])
+    assert Path("names").read_text() == "x:0,scaled:0 rows:0,rows:1\n"
+
+
+def test_a_weight_is_the_same_part_of_each_piece_and_so_is_pushed_once(graphs, tool):
+    model = FrozenModel(graphs / "skip.pb", tool)
+    pieces = model.piece(model.graph.slice(1), {}), model.whole({})
+    alone, whole = ([bytes(part) for part in piece.parts if len(part) > 2000] for piece in pieces)
+    assert len(alone) == 1
+    assert alone == whole
 
 
 def test_a_cut_off_or_unfrozen_graph_is_refused(graphs, tool):

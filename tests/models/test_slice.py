@@ -58,6 +58,20 @@ def test_a_range_is_fed_what_the_model_would_feed_it():
     assert_same(np.load("net_sliced_4_skip_2.outputs.npz"), run("net_sliced_4_skip_2.tflite", inputs))
 
 
+def test_a_range_can_start_at_the_first_operation(tfrig):
+    assert tfrig("slice", 1, chain(2), "--skip", 0).code == 0
+    assert list(np.load("net_sliced_1.outputs.npz")) == ["t0"]
+
+
+def test_only_the_inputs_of_the_slice_need_values():
+    net = Net()
+    x, words = net.input("x"), net.input("words", dtype="string")
+    net.save(net.op("NEG", [x], "y"), net.op("Mine", [words], "z"))
+    assert cut("net.tflite", 1).results[0].details["inputs"] == ["x"]
+    with pytest.raises(UsageError, match="Cannot make up values for the input 'words'"):
+        cut("net.tflite", 2)
+
+
 def test_an_open_dimension_follows_the_inputs():
     net = Net()
     x, middle, y = (net.tensor(name, shapeSignature=[-1, 4]) for name in ("file", "middle", "y"))
@@ -135,7 +149,7 @@ def test_a_full_disk_leaves_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [(0,), (-1,), ("two",), (4,), (2, "--skip", 2), (1, "--runtime", "onnx")]
+    "arguments", [(0,), (-1,), ("two",), (4,), (2, "--skip", 2), (2, "--skip=-1"), (1, "--runtime", "onnx")]
 )
 def test_bad_usage_exits_2(tfrig, arguments):
     assert tfrig("slice", arguments[0], chain(3), *arguments[1:]).code == 2

@@ -30,19 +30,19 @@ def describe(model: str) -> List[Any]:
 
 
 def cut(model: str, nodes: List[str], feeds: Dict[str, Any], file: str) -> List[Any]:
-    """Keep `nodes`. `feeds` has the name and shape of a new placeholder for each tensor that needs one."""
+    """Keep `nodes`, in their order. A tensor among them becomes the placeholder that `feeds` describes.
+
+    The file comes in parts, one for each node, so that a weight has the same bytes in every cut.
+    """
     tf = tensorflow()
     definition, graph, by_name = _source(model)
-    result = tf.GraphDef(versions=definition.versions)
-    for tensor, (name, shape) in feeds.items():
-        placeholder = result.node.add(name=name, op="Placeholder")
-        placeholder.attr["dtype"].type = graph.get_tensor_by_name(tensor).dtype.as_datatype_enum
-        placeholder.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
+    parts = [tf.GraphDef(versions=definition.versions)]
     functions = {function.signature.name for function in definition.library.function}
     calls = False
     for name in nodes:
-        node = result.node.add()
-        node.CopyFrom(by_name[name])
+        kept = _placeholder(graph.get_tensor_by_name(name), *feeds[name]) if name in feeds else by_name[name]
+        parts.append(tf.GraphDef(node=[kept]))
+        [node] = parts[-1].node
         node.attr.pop("_class", None)  # it may name a node that is gone
         node.input[:] = [
             feeds[_tensor_name(one)][0] if _tensor_name(one) in feeds else one for one in node.input
@@ -51,8 +51,8 @@ def cut(model: str, nodes: List[str], feeds: Dict[str, Any], file: str) -> List[
             one.HasField("func") or one.list.func for one in node.attr.values()
         )
     if calls:
-        result.library.CopyFrom(definition.library)
-    return exchange.write(file, [memoryview(result.SerializeToString())])
+        parts.append(tf.GraphDef(library=definition.library))
+    return exchange.write(file, [memoryview(part.SerializeToString(deterministic=True)) for part in parts])
 
 
 def run(model: Union[str, bytes], values: List[Any], inputs: List[str], outputs: List[str]) -> List[Any]:
@@ -83,6 +83,14 @@ def _imported(definition: Any) -> Any:
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(definition, name="")
     return graph
+
+
+def _placeholder(tensor: Any, name: str, shape: Any) -> Any:
+    tf = tensorflow()
+    node = tf.NodeDef(name=name, op="Placeholder")
+    node.attr["dtype"].type = tensor.dtype.as_datatype_enum
+    node.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
+    return node
 
 
 def _tensor_name(name: str) -> str:

@@ -1,11 +1,13 @@
 """A warm runtime: runs one model after another, in LiteRT or TensorFlow."""
 
 import traceback
+from importlib import import_module
 from typing import Any, Callable, Dict, List, Optional, Union
 
 from .channel import Channel
 
 Run = Callable[[Union[str, bytes], List[Any]], List[Any]]
+_INTERPRETERS = {"litert": "ai_edge_litert.interpreter", "tf": "tensorflow.lite.python.interpreter"}
 _RESOLVERS = {"ref": "BUILTIN_REF", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
 
 
@@ -44,15 +46,9 @@ def main(library: str, kernels: str, suffix: str) -> None:
 def _lite(library: str, kernels: str) -> Run:
     import numpy as np
 
-    if library == "litert":
-        from ai_edge_litert import interpreter as module
-    else:
-        import tensorflow as tf
-
-        if not hasattr(tf, "lite"):
-            raise LookupError("a TensorFlow Lite interpreter")
-        from tensorflow.lite.python import interpreter as module
-
+    if library == "tf" and not hasattr(import_module("tensorflow"), "lite"):
+        raise LookupError("a TensorFlow Lite interpreter")
+    module = import_module(_INTERPRETERS[library])
     options = {}
     if kernels and hasattr(module, "OpResolverType"):
         options["experimental_op_resolver_type"] = module.OpResolverType[_RESOLVERS[kernels]]

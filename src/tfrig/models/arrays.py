@@ -24,7 +24,8 @@ def inputs_for(tensors: Sequence[Tensor], needed: Collection[str], file: Path | 
     """`tensors` are all of the model's inputs, so that each gets the same values in any slice."""
     if file is None:
         generator = np.random.RandomState(SEED)
-        return {tensor.name: _random(tensor, generator) for tensor in tensors}
+        wanted = (tensor for tensor in tensors if tensor.name in needed or not _obstacle(tensor))
+        return {tensor.name: _random(tensor, generator) for tensor in wanted}
     known = {tensor.alias: tensor for tensor in tensors if tensor.alias} | {one.name: one for one in tensors}
     stored = _load(file)
     if not isinstance(stored, dict):
@@ -88,17 +89,25 @@ def _checked(tensor: Tensor, value: Array, file: Path) -> Array:
     return value
 
 
+def _obstacle(tensor: Tensor) -> str:
+    """Why there can be no random values for it."""
+    if tensor.wav:
+        return ""
+    if tensor.dtype in ("", "bytes"):
+        return "its type is no number that NumPy has"
+    if tensor.shape is None:
+        return "its shape is unknown"
+    sound = min(tensor.shape, default=0) >= 0 and math.prod(tensor.shape) <= MOST_RANDOM
+    return "" if sound else f"its shape {list(tensor.shape)} is too large, or damaged"
+
+
 def _random(tensor: Tensor, generator: np.random.RandomState) -> Array:
+    if obstacle := _obstacle(tensor):
+        problem = f"Cannot make up values for the input {tensor.name!r}: {obstacle}."
+        raise UsageError(problem, "Give them with --inputs.")
     if tensor.wav:
         return np.array(_noise(generator))
-    shape = tensor.shape
-    if shape is None or tensor.dtype in ("", "bytes"):
-        problem = f"The input {tensor.name!r} has no type and shape for which tfrig can make up values."
-        raise UsageError(problem, "Give them with --inputs.")
-    if min(shape, default=0) < 0 or math.prod(shape) > MOST_RANDOM:
-        problem = f"The input {tensor.name!r} has the shape {list(shape)}, too large for random values."
-        raise UsageError(problem, "If the model is not damaged, give them with --inputs.")
-    dtype = np.dtype(tensor.dtype)
+    dtype, shape = np.dtype(tensor.dtype), tensor.shape
     if dtype.kind in "fc":
         return np.asarray(generator.uniform(-1, 1, shape)).astype(dtype)
     if dtype.kind == "b" or dtype.itemsize > 2:  # wide integers are indexes, sizes or counts

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfrig.core.errors import SetupError, UsageError
 from tfrig.models.graph import Cut, Graph, Node
-from tfrig.models.model import Piece, Tensor, Values
+from tfrig.models.model import Bytes, Piece, Tensor, Values
 from tfrig.models.runtimes.managed import Managed
 from tfrig.models.runtimes.runtime import Failure
 from tfrig.models.tflite.model import DTYPES
@@ -57,12 +57,10 @@ class FrozenModel:
             for name, tensor in zip(cut.inputs, inputs, strict=True)
             if _node(name) not in self._leaves
         }
-        nodes = sorted(kept, key=self._places.__getitem__)
-        try:
-            [content] = self._tool.fetch("cut", model=str(self.path.absolute()), nodes=nodes, feeds=feeds)
-        except Failure as failure:
-            raise SetupError(f"Cannot cut {self.path}: {self._tool.name} {failure.how}.") from None
-        return Piece([content.data], inputs, [self.tensors[name] for name in cut.outputs])
+        # A runner can tell the order of the inputs only by that of the placeholders.
+        first = [name if name in feeds else _node(name) for name in cut.inputs]
+        parts = self._parts([*first, *sorted(kept.difference(first), key=self._places.__getitem__)], feeds)
+        return Piece(parts, inputs, [self.tensors[name] for name in cut.outputs])
 
     def probe(self, index: int) -> tuple[Cut, Values]:
         return self.graph.cut([index]), {}
@@ -71,7 +69,14 @@ class FrozenModel:
         inputs, outputs = (
             [self.tensors[n] for n in side] for side in (self.graph.inputs, self.graph.outputs)
         )
-        return Piece([self.path.read_bytes()], inputs, outputs, self.path.absolute())
+        return Piece(self._parts(list(self._nodes), {}), inputs, outputs, self.path.absolute())
+
+    def _parts(self, nodes: list[str], feeds: dict[str, Any]) -> list[Bytes]:
+        try:
+            parts = self._tool.fetch("cut", model=str(self.path.absolute()), nodes=nodes, feeds=feeds)
+        except Failure as failure:
+            raise SetupError(f"Cannot cut {self.path}: {self._tool.name} {failure.how}.") from None
+        return [part.data for part in parts]
 
     def _placeholder(self, name: str, values: Values) -> Tensor:
         """A placeholder has one output, so only a node's first can keep its name."""

@@ -33,7 +33,7 @@ class Piece:
     parts: Sequence[Bytes]  # the file's bytes; weights are parts of their own, and never copied
     inputs: list[Tensor]
     outputs: list[Tensor]
-    file: Path | None = None  # where the same bytes lie already
+    file: Path | None = None  # where the same model lies already
 
     def saved(self, file: Path) -> "Piece":
         with file.open("wb") as output:

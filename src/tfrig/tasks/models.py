@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tfrig.core.options import Options
+from tfrig.core.options import Options, Tolerance
 from tfrig.tasks.declare import JOBS, PROGRAMS, REPORTS, Flag, task
 
 if TYPE_CHECKING:
@@ -17,18 +17,15 @@ GraphName = Annotated[
 ]
 
 
-class Amount(float):
-    """A number from 0."""
+class Skipped(int):
+    """A count that, unlike the others, may be 0."""
 
-    def __new__(cls, text: str) -> "Amount":
+    def __new__(cls, text: str) -> "Skipped":
         from tfrig.core.errors import UsageError
 
-        try:
-            if 0 <= float(text) < float("inf"):
-                return super().__new__(cls, text)
-        except ValueError:
-            pass
-        raise UsageError(f"A tolerance cannot be {text!r}.", "Give a number from 0, such as 0, 2 or 1e-5.")
+        if not text.isdecimal():
+            raise UsageError(f"--skip cannot be {text!r}.", "Give a whole number from 0.")
+        return super().__new__(cls, text)
 
 
 @task(REPORTS, PROGRAMS)
@@ -37,7 +34,7 @@ def slice_(
     n: Annotated[int, Flag("How many operations to keep, from the start.", "N")],
     model: Annotated[Path, Flag("A .tflite model, a frozen .pb graph or an NNAPI .mod.py spec.", "MODEL")],
     *,
-    skip: Annotated[int | None, Flag("Leave out the first K of those, to cut a range.", "K")] = None,
+    skip: Annotated[Skipped | None, Flag("Leave out the first K of those, to cut a range.", "K")] = None,
     out: Annotated[
         Path | None, Flag("Where the slice goes. Default: <model>_sliced_<N>.<ext>.", "FILE")
     ] = None,
@@ -72,9 +69,9 @@ def diverge(
     candidate: Annotated[str, Flag("The runtime under test.", "RUNTIME")],
     inputs: Inputs = None,
     atol: Annotated[
-        Amount | None, Flag("Absolute tolerance. Default: 1e-4; for quantised tensors, in steps, 1.", "X")
+        Tolerance | None, Flag("Absolute tolerance. Default: 1e-4; for quantised tensors, in steps, 1.", "X")
     ] = None,
-    rtol: Annotated[Amount | None, Flag("Relative tolerance, for floats. Default: 1e-4.", "X")] = None,
+    rtol: Annotated[Tolerance | None, Flag("Relative tolerance, for floats. Default: 1e-4.", "X")] = None,
     graph: GraphName = None,
 ) -> "Report | None":
     """Name the first operation at which two runtimes part, and save a reproducer.
@@ -84,7 +81,6 @@ def diverge(
 
     Example: tfrig diverge model.tflite --reference litert:ref --candidate litert:builtin:arm64
     """
-    from tfrig.models.diverge import job
-    from tfrig.models.diverge.compare import Tolerance
+    from tfrig.models.diverge import compare, job
 
-    return job.diverge(model, reference, candidate, inputs, graph, Tolerance(atol, rtol), options)
+    return job.diverge(model, reference, candidate, inputs, graph, compare.Tolerance(atol, rtol), options)

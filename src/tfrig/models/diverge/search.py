@@ -91,12 +91,11 @@ class Search:
             if cut.outputs:
                 known = ChainMap(dict(constants), values)
                 inputs = [known[name] for name in cut.inputs]
-                drift = drifted.keys() & cut.inputs and [drifted.get(n, known[n]) for n in cut.inputs]
-                trial, carried = self._trial(model.piece(cut, known), inputs, drift or None)
-                step.own, step.total = (
-                    trial.difference,
-                    self._difference(trial.piece, trial.expected, carried),
-                )
+                drifts = not drifted.keys().isdisjoint(cut.inputs)
+                drift = [drifted.get(name, known[name]) for name in cut.inputs] if drifts else None
+                trial, carried = self._trial(model.piece(cut, known), inputs, drift)
+                step.own = trial.difference
+                step.total = self._difference(trial.piece, trial.expected, carried) if drifts else step.own
                 if trial.bad and not self.finding:
                     self.finding = Finding("operation", index, trial)
                 if trial.unproven and not self.unproven:
@@ -127,9 +126,9 @@ class Search:
                 return Finding("accumulated", compared[first], trial)
         with console.step("Operations act differently together than alone: trying every slice"):
             for index in compared:
+                if index == len(self.steps) - 1 and whole.bad:
+                    break  # that slice is the whole model
                 trial = self._up_to(index)
-                if index == len(self.steps) - 1 and whole.bad and self._is_whole(trial.piece):
-                    break
                 self.steps[index].total = trial.difference
                 if trial.bad:
                     return Finding("accumulated", index, trial)
@@ -143,12 +142,11 @@ class Search:
         graph = self.model.graph
         return any(name not in graph.weights for name in graph.nodes[index].outputs)
 
-    def _is_whole(self, piece: Piece) -> bool:
-        return all(tensor.name in self.model.graph.outputs for tensor in piece.outputs)
-
     def _up_to(self, index: int) -> Trial:
+        """As `slice` cuts it, but without unpacked weights as outputs, which XNNPACK would not fill."""
         graph = self.model.graph
-        cut = graph.computing(graph.cut([index]).outputs)
+        ends = graph.cut(range(index + 1)).outputs
+        cut = graph.computing(name for name in ends if name not in graph.weights)
         return self._trial(self.model.piece(cut, self.inputs), [self.inputs[name] for name in cut.inputs])[0]
 
     def _trial(

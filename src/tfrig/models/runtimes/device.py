@@ -27,10 +27,9 @@ class DeviceRunner(Runner):
     _device: Device | None = None
 
     def plan(self) -> list[str]:
-        argv = self._argv(model="MODEL", inputs="INPUTS", outputs="OUTPUTS")
         return [
             "adb push NEW_BYTES /data/local/tmp/",
-            f"adb shell {shlex.quote(shlex.join(argv))}",
+            f"adb shell {shlex.quote(shlex.join(self._planned()))}",
             "adb pull OUTPUTS",
         ]
 
@@ -46,7 +45,7 @@ class DeviceRunner(Runner):
         home, model, outputs = self._home, self._model_name, f"outputs{folder.name}"
         wanted = {f"inputs/{number}.bin": [value.tobytes()] for number, value in enumerate(inputs)}
         self._deliver({model: piece.parts} | wanted, folder, outputs)
-        argv = self._argv(model=f"{home}/{model}", inputs=f"{home}/inputs", outputs=f"{home}/{outputs}")
+        argv = self._argv(piece, f"{home}/{model}", f"{home}/inputs", f"{home}/{outputs}")
         logged = self._log_size()
         finished = self._device.run(argv, self.log, self.timeout)
         if finished.code in _NOT_FOUND:

@@ -35,8 +35,15 @@ class Runner(Runtime):
     @abstractmethod
     def _run(self, piece: Piece, inputs: Sequence[Array], folder: Path) -> list[Array]: ...
 
-    def _argv(self, **places: object) -> list[str]:
-        return [re.sub("{(model|inputs|outputs)}", lambda m: str(places[m[1]]), w) for w in self._template]
+    def _argv(self, piece: Piece, model: object, inputs: object, outputs: object) -> list[str]:
+        places = {"model": model, "inputs": inputs, "outputs": outputs}
+        for place, tensors in (("input_names", piece.inputs), ("output_names", piece.outputs)):
+            places[place] = ",".join(tensor.name for tensor in tensors)
+        return [re.sub(r"{(\w+)}", lambda m: str(places.get(m[1], m[0])), word) for word in self._template]
+
+    def _planned(self) -> list[str]:
+        names = [Tensor("NAMES", "", None)]
+        return self._argv(Piece([], names, names), "MODEL", "INPUTS", "OUTPUTS")
 
     def _log_size(self) -> int:
         return self.log.stat().st_size if self.log.exists() else 0
@@ -53,7 +60,7 @@ class Runner(Runtime):
 
 class HostRunner(Runner):
     def plan(self) -> list[str]:
-        return [str(Command(self._argv(model="MODEL", inputs="INPUTS", outputs="OUTPUTS")))]
+        return [str(Command(self._planned()))]
 
     def start(self) -> None:
         pass
@@ -64,7 +71,7 @@ class HostRunner(Runner):
         for number, value in enumerate(inputs):
             (folder / "inputs" / f"{number}.bin").write_bytes(value.tobytes())
         model = piece.file or piece.saved(folder / self._model_name).file
-        argv = self._argv(model=model, inputs=folder / "inputs", outputs=folder / "outputs")
+        argv = self._argv(piece, model, folder / "inputs", folder / "outputs")
         logged = self._log_size()
         self._check(process.run(Command(argv), self.log, self.timeout), logged)
         return self._outputs(piece, folder / "outputs")
@@ -74,6 +81,8 @@ def _output(file: Path, tensor: Tensor) -> Array:
     """In the tensor's shape where the size fits; else flat."""
     if not file.is_file():
         raise Failure(f"wrote no {file.name}, for the output {tensor.name!r}")
+    if not tensor.dtype:
+        raise Failure(f"has the output {tensor.name!r}, whose type NumPy cannot hold")
     if tensor.dtype == "bytes":
         return np.array(file.read_bytes())
     if (size := file.stat().st_size) % np.dtype(tensor.dtype).itemsize:

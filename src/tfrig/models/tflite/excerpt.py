@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from tfrig.models.model import Shape
+from tfrig.models.model import Tensor
 from tfrig.models.tflite import links
 from tfrig.models.tflite.flatbuffer import Table, integers, packed
 
@@ -29,10 +29,10 @@ class _Numbering:
 
 
 class Excerpt:
-    """`graph` takes the place of subgraph `index`, and comes first; `shapes` are those of its ends."""
+    """`graph` takes the place of subgraph `index`, and comes first; `ends` are its inputs and outputs."""
 
-    def __init__(self, source: Table, index: int, graph: Table, shapes: Mapping[int, Shape]) -> None:
-        self._source, self._main, self._graph, self._shapes = source, index, graph, shapes
+    def __init__(self, source: Table, index: int, graph: Table, ends: Mapping[int, Tensor]) -> None:
+        self._source, self._main, self._graph, self._ends = source, index, graph, ends
         self._subgraphs, self._buffers, self._codes = _Numbering(index), _Numbering(0), _Numbering()
         self._tensors: dict[int, _Numbering] = defaultdict(_Numbering)  # for each subgraph
 
@@ -65,20 +65,23 @@ class Excerpt:
 
     def _subgraph(self, index: int) -> Table:
         graph = self._graph if index == self._main else self._source["Subgraphs"][index]
-        shapes, tensors = self._shapes if index == self._main else {}, self._tensors[index]
+        ends, tensors = self._ends if index == self._main else {}, self._tensors[index]
         return _rewired(graph, tensors) | {
             "Operators": [self._operator(operator, tensors) for operator in graph.get("Operators", ())],
-            "Tensors": [self._tensor(graph["Tensors"][old], shapes.get(old), tensors) for old in tensors.old],
+            "Tensors": [self._tensor(graph["Tensors"][old], ends.get(old), tensors) for old in tensors.old],
         }
 
     def _operator(self, operator: Table, tensors: _Numbering) -> Table:
         code = self._codes(operator.get("OpcodeIndex", 0))
         return links.with_subgraphs(_rewired(operator, tensors), self._subgraphs) | {"OpcodeIndex": code}
 
-    def _tensor(self, tensor: Table, shape: Shape | None, tensors: _Numbering) -> Table:
-        buffer = self._buffers(tensor.get("Buffer", 0) if shape is None else 0)
-        tensor = links.with_scales(tensor, tensors) | {"Buffer": buffer}
-        if shape is not None and list(shape) != integers(tensor.get("Shape", b"")):
+    def _tensor(self, tensor: Table, end: Tensor | None, tensors: _Numbering) -> Table:
+        tensor = links.with_scales(tensor, tensors)
+        if end is None:
+            return tensor | {"Buffer": self._buffers(tensor.get("Buffer", 0))}
+        # A nameless or twin tensor needs the name that its values are saved under.
+        tensor, shape = tensor | {"Buffer": 0, "Name": end.name.encode()}, end.shape or ()
+        if list(shape) != integers(tensor.get("Shape", b"")):
             if len(tensor.get("ShapeSignature", b"")) != 4 * len(shape):
                 tensor.pop("ShapeSignature", None)
             tensor["Shape"] = packed(shape)

@@ -63,19 +63,18 @@ class LiteModel:
         inputs, outputs = (
             [self._shaped(name, values) for name in side] for side in (cut.inputs, cut.outputs)
         )
-        shapes = {self._indexes[tensor.name]: tensor.shape or () for tensor in (*inputs, *outputs)}
+        shaped = {self._indexes[tensor.name]: tensor for tensor in (*inputs, *outputs)}
         ends = {
             "Inputs": [self._indexes[name] for name in cut.inputs],
             "Outputs": [self._indexes[name] for name in cut.outputs],
         }
         main = self._subgraph | {side: packed(indexes) for side, indexes in ends.items()}
         main["Operators"] = [node.source for node in cut.nodes]
-        signatures = [] if alone else [one for one in self._signatures if one is not self._signature]
-        signatures = [one for one in signatures if one.get("SubgraphIndex", 0) != self._main]
+        signatures = [] if alone else [s for s in self._signatures if s.get("SubgraphIndex", 0) != self._main]
         if self._signature:
             entries = {side: [self._entry(side, index) for index in ends[side]] for side in ends}
             signatures.insert(0, self._signature | entries)
-        model = Excerpt(self._model, self._main, main, shapes).model(signatures)
+        model = Excerpt(self._model, self._main, main, shaped).model(signatures)
         return Piece(flatbuffer.write(model), inputs, outputs)
 
     def probe(self, index: int) -> tuple[Cut, Values]:
