@@ -87,6 +87,14 @@ def test_what_each_change_rebuilds(hexagon, trees):
     assert compiled() >= program
 
 
+def test_a_new_compiler_rebuilds_in_a_shell_that_has_sourced_the_sdk(hexagon, trees):
+    sourced = {"HEXAGON_SDK_ROOT": trees.sdk, "DEFAULT_HEXAGON_TOOLS_ROOT": trees.sdk / "tools"}
+    for release in "12":
+        (trees.sdk / "tools/release").write_text(release)
+        assert hexagon(*trees.flags, "-bs", env=sourced).code == 0
+        assert "version.c" in trees.compiled()
+
+
 def test_prebuilt_needs_no_sdk(hexagon, trees, phone, monkeypatch):
     assert hexagon(*trees.flags, "-b").code == 0
     trees.publish(LIBS)
@@ -133,7 +141,7 @@ def test_old_outputs_in_nnlib_dir_are_not_trusted(hexagon, trees):
 
 
 def test_all_that_is_missing_is_reported_together(hexagon, phone):
-    ran = hexagon("-E")
+    ran = hexagon("-E", env={"CC_PREFIX": "no-ccache --fast"})
     assert ran.code == 2
     for word in (
         "NDK_ROOT",
@@ -143,6 +151,7 @@ def test_all_that_is_missing_is_reported_together(hexagon, phone):
         "NNLIB_DIR",
         "host has closed",
         "testsig",
+        "no-ccache is not on PATH",
     ):
         assert word in ran.stderr
     assert not Path(".tfrig").exists()

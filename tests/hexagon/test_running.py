@@ -137,6 +137,19 @@ def test_an_empty_program_fails_the_run_unless_the_user_filtered():
     assert outcomes(run(filter="A.*")) == [("A.B", "passed"), ("program", "skipped")]
 
 
+def test_a_program_without_cases_cannot_stand_in_for_the_filter():
+    script(Path("program"), "echo '[==========] 0 tests ran.'")
+    plain = 'name = "plain"\nprogram = "/data/local/tmp/t/program"\ngtest = false\nevidence = ["ran"]'
+    recipe(f"[[test]]\n{plain}")
+    assert outcomes(run(filter="Typo.*")) == [("program", "failed"), ("program", "passed")]
+
+
+def test_a_program_that_came_without_its_mode_runs(phone):
+    script(Path("program"), PASS).chmod(0o444)
+    recipe()
+    assert run("qemu").exit_code == run("adb").exit_code == 0
+
+
 def test_a_hang_fails_one_repeat_and_the_others_run():
     script(
         Path("program"),

@@ -4,12 +4,11 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from adb_rig import script, until
+from rig import TFRIG, gone, pid_in, start
 from vendor_trees import write
 
 from tfrig.core.options import Options
@@ -99,6 +98,90 @@ def test_flags_from_anywhere_rebuild(project, monkeypatch):
     assert project.build() == 31 and project.compiled == set()
     monkeypatch.setenv("CPATH", "/usr/include")
     assert project.build() == 31 and project.compiled == {"part.c", "main.c"}
+
+
+@pytest.mark.parametrize("included", ["flags.conf", "$(strip $(FOLDER))/flags.conf", "$(OUTSIDE)/flags.conf"])
+def test_flags_in_an_included_file_rebuild(project, monkeypatch, tmp_path, included):
+    monkeypatch.setenv("OUTSIDE", str(tmp_path))
+    Path("src/Makefile").write_text(f"FOLDER = .\n-include first.conf # and so on\n{MAKEFILE}")
+    Path("src/first.conf").write_text(f"-include absent \\\n  {included}\n")
+    for more in (10, 20):
+        Path("." if "OUTSIDE" in included else "src", "flags.conf").write_text(f"LEVEL = -DMORE={more}\n")
+        assert project.build() == 1 + more
+
+
+@pytest.mark.parametrize("command", ['"./go"', '"sh", "go.sh"', '"make", "-f", "rules"'])
+def test_flags_in_what_the_command_names_rebuild(place, command):
+    project = Project(place)
+    Path("r.toml").write_text(Path("r.toml").read_text().replace('"make"', command))
+    for more in (10, 20):
+        for name in ("go", "go.sh") if "go" in command else ():
+            script(Path("src", name), f"make LEVEL=-DMORE={more}")
+        Path("src/rules").write_text(f"LEVEL = -DMORE={more}\n{MAKEFILE}")
+        assert project.build() == 1 + more
+
+
+@pytest.mark.parametrize(
+    ("rules", "compiled"),
+    [
+        ("", {"main.c", "part.c"}),
+        ("main.o: more.h", {"main.c"}),
+        ("LEVEL = -MMD\n-include main.d", {"main.c"}),
+    ],
+)
+def test_a_header_counts_also_where_make_does_not_know_it(place, rules, compiled):
+    project = Project(place)
+    write(Path("src"), {"Makefile": f"{MAKEFILE}{rules}\n", "main.c": f'#include "more.h"\n{MAIN}'})
+    for more in (10, 20):
+        Path("src/more.h").write_text(f"#define MORE {more}\n")
+        assert project.build() == 1 + more
+    assert project.compiled == compiled
+
+
+def test_the_users_libraries_are_built_again(place):
+    project = Project(place)
+    rules = "app: main.c libpart.a\n\tmy-cc $^ -o $@\nlibpart.a: part.c\n\tmy-cc $(CFLAGS) -c $< -o $@\n"
+    write(Path("src"), {"Makefile": rules})
+    project.set_part("VALUE")
+    subprocess.run(["make", "-C", "src", "CFLAGS=-DVALUE=5"], check=True)
+    assert project.build("flag=CFLAGS=-DVALUE=6") == 6
+
+
+def test_a_rule_that_cannot_run_twice_gets_a_remedy():
+    project = Project("in place")
+    write(Path("src"), {"Makefile": f"{MAKEFILE}app: | out\nout: ; mkdir out\n", "out/keep": ""})
+    assert project.build() is None and "`clean` command" in project.result.message
+
+
+def test_only_a_silent_build_times_out(hexagon):
+    Project("copied")
+    Path("src/Makefile").write_text(
+        "app: ; for i in 1 2 3 4 5 6 7 8; do sleep 0.2; echo $$i; done; touch app"
+    )
+    assert hexagon("-b", "--recipe", "r.toml", "--timeout", "1").code == 0
+    Path("src/Makefile").write_text("app: ; echo $$$$ >../pid; exec sleep 600")
+    ran = hexagon("-b", "--recipe", "r.toml", "--timeout", "0.5")
+    assert ran.code == 1 and "make timed out" in ran.results[0]["message"]
+    assert gone(pid_in(next(Path().glob(".tfrig/hexagon/*/pid"))))
+
+
+def test_a_recipes_prerequisites_come_together(hexagon):
+    Project("copied", '[[push]]\nfile = "src"\nto = "/data"\n[[need]]\npath = "absent.h"\n')
+    Path("r.toml").write_text(Path("r.toml").read_text().replace('"make"', '"no-such-builder"'))
+    ran = hexagon("-b", "--recipe", "r.toml")
+    assert ran.code == 2 and not Path(".tfrig").exists()
+    for words in ("no-such-builder is not on PATH", "src is a folder", "absent.h does not exist"):
+        assert words in ran.stderr
+
+
+@pytest.mark.parametrize("path", ["${flag}", "${flag}/tmp"])
+def test_an_unset_variable_is_not_a_folder(hexagon, path):
+    unwanted = f'[[push]]\nif.exists = "{path}"\nfile = "{path}"\nto = "/data"\n'
+    project = Project("copied", unwanted)
+    assert project.build() == 1
+    Project("copied", f'uses = ["{path}"]\n')
+    ran = hexagon("-b", "--recipe", "r.toml")
+    assert ran.code == 2 and "`${flag}`, which is not set" in ran.stderr
 
 
 def test_another_compiler_rebuilds(project, compiler):
@@ -202,14 +285,11 @@ def test_a_build_that_is_cut_off_leaves_nothing_behind(place, compiler, tmp_path
     project.build()
     project.set_part(2)
     Path("hang").touch()
-    with subprocess.Popen(
-        [sys.executable, "-m", "tfrig", "build-hexagon", "-b", "--recipe", "r.toml"]
-    ) as running:
-        until(lambda: Path("pid").exists() and Path("pid").read_text())
-        sleeper = psutil.Process(int(Path("pid").read_text()))
-        running.send_signal(ending)
-    assert running.returncode == code
-    until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+    running = start(*TFRIG, "build-hexagon", "-b", "--recipe", "r.toml", log="log")
+    sleeper = pid_in("pid")
+    running.send_signal(ending)
+    assert running.wait() == code
+    until(lambda: gone(sleeper))
     Path("hang").unlink()
     assert project.build() == 2
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -47,18 +47,19 @@ class Adb(Device):
     def make_folders(self, *folders: str) -> None:
         self._change(f"mkdir -p {join(folders)}", f"make {folders[0]}")
 
-    def push(self, sources: Mapping[str, Path]) -> list[str]:
+    def push(self, sources: Mapping[str, Path], programs: Collection[str] = ()) -> list[str]:
         if self.dry_run:
             for path, local in sources.items():
                 console.say(f"{self._adb('push', local, path)}  # if it differs")
             return []
         wanted = {path: _md5(local) for path, local in sources.items()}
-        changed = self._differing(wanted, sources)
+        programs = {*programs, *(path for path, local in sources.items() if os.access(local, os.X_OK))}
+        changed = self._differing(wanted, programs)
         for path in changed:
             pushed = process.capture(self._adb("push", sources[path].resolve(), path), TRANSFER_SECONDS)
             if not pushed.ok:
                 raise self._refusal(f"push {path}", pushed.stdout + pushed.stderr or pushed.problem)
-        if damaged := self._differing({path: wanted[path] for path in changed}, sources):
+        if damaged := self._differing({path: wanted[path] for path in changed}, programs):
             problem = f"After the push, {damaged[0]} on {self.name} differs from {sources[damaged[0]]}."
             raise SetupError(problem, "Check that it is not a folder, and that the device has free space.")
         return changed
@@ -155,12 +156,12 @@ class Adb(Device):
         if not (pulled := process.capture(self._adb("pull", path, local.absolute()), TRANSFER_SECONDS)).ok:
             raise self._refusal(f"pull {path}", pulled.stdout + pulled.stderr or pulled.problem)
 
-    def _differing(self, wanted: Mapping[str, str], sources: Mapping[str, Path]) -> list[str]:
+    def _differing(self, wanted: Mapping[str, str], programs: Collection[str]) -> list[str]:
         """The paths whose digest is not the wanted one. On the way, programs become executable."""
         found: list[str] = []
         for batch in _batches(wanted):
-            programs = [path for path in batch if os.access(sources[path], os.X_OK)]
-            chmod = f"chmod 755 {join(programs)} 2>/dev/null; " if programs else ""
+            executable = join(path for path in batch if path in programs)
+            chmod = f"chmod 755 {executable} 2>/dev/null; " if executable else ""
             found += re.findall(r"(?m)^md5=(.*)", self._ask(chmod + _DIGESTS.format(join(batch))).stdout)
         return [path for path, digest in zip(wanted, found, strict=True) if digest != wanted[path]]
 

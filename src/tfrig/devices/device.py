@@ -4,7 +4,7 @@ import os
 import tempfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -50,10 +50,10 @@ class Device(ABC):
     def make_folders(self, *folders: str) -> None: ...
 
     @abstractmethod
-    def push(self, sources: Mapping[str, Path]) -> list[str]:
+    def push(self, sources: Mapping[str, Path], programs: Collection[str] = ()) -> list[str]:
         """Give each device path the content of its local file, and return those that differed.
 
-        Missing folders are made, and a file that is executable here is executable there.
+        Missing folders are made, and the paths in `programs` become executable, as do files that are so here.
         """
 
     @abstractmethod

@@ -1,17 +1,17 @@
 """This host as a device: a folder for its files, and qemu's user mode for its programs."""
 
-import filecmp
 import glob
 import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tfrig.core import console, files, process, tools
 from tfrig.core.process import Command, Finished
 from tfrig.devices import elf
+from tfrig.devices.copying import copy_if_different
 from tfrig.devices.device import NOT_RUN, Device
 
 
@@ -34,14 +34,14 @@ class Qemu(Device):
             for folder in folders:
                 os.makedirs(folder, exist_ok=True)
 
-    def push(self, sources: Mapping[str, Path]) -> list[str]:
+    def push(self, sources: Mapping[str, Path], programs: Collection[str] = ()) -> list[str]:
         changed = []
         for path, local in sources.items():
-            if self._really("install", "-D", local, path) and not _same(local, Path(path)):
-                with files.atomic(Path(path)) as draft:
-                    shutil.copyfile(local, draft)
-                shutil.copymode(local, path)
-                changed.append(path)
+            if self._really("install", "-D", local, path):
+                if copy_if_different(local, Path(path)):
+                    changed.append(path)
+                if path in programs:
+                    os.chmod(path, 0o755)
         return changed
 
     def run(
@@ -103,8 +103,3 @@ class Qemu(Device):
         if self.dry_run:
             console.say(Command(equivalent))
         return not self.dry_run
-
-
-def _same(one: Path, other: Path) -> bool:
-    filecmp.clear_cache()  # it goes by size and time
-    return other.is_file() and one.stat().st_mode == other.stat().st_mode and filecmp.cmp(one, other, False)

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 from tfrig.core import console, files, parallel
+from tfrig.core.options import Options
 from tfrig.core.process import Command
 from tfrig.core.results import Outcome, Result
 from tfrig.hexagon import fetch, sdk
@@ -14,7 +15,7 @@ from tfrig.hexagon.tree import Build
 DOWNLOADS_AT_ONCE = 8
 
 
-def build(recipe: Recipe, request: Request, work: Path, logs: Path, jobs: int | None) -> list[Result]:
+def build(recipe: Recipe, request: Request, work: Path, logs: Path, options: Options) -> list[Result]:
     """One result for each tree. After a failure, no further step starts."""
     env = sdk.load(recipe.sdk.root) if recipe.sdk else {}
     if recipe.zig:
@@ -23,20 +24,17 @@ def build(recipe: Recipe, request: Request, work: Path, logs: Path, jobs: int | 
     steps = recipe.steps
     done = [threading.Event() for _ in steps]
     failed = threading.Event()
-    cores, connections = threading.Semaphore(jobs or parallel.cores()), threading.Semaphore(DOWNLOADS_AT_ONCE)
+    cores = threading.Semaphore(options.jobs or parallel.cores())
+    connections = threading.Semaphore(DOWNLOADS_AT_ONCE)
 
     def perform(step: Step) -> Result | None:
-        if failed.is_set():
-            skipped = "another step failed"
-            return (
-                Result("build", step.name, Outcome.SKIPPED, message=skipped)
-                if isinstance(step, Tree)
-                else None
-            )
         if isinstance(step, Tree):
-            return Build(step, work, env).run(
-                logs / f"build-{files.file_name(step.name)}.log", request.rebuild
-            )
+            if failed.is_set():
+                return Result("build", step.name, Outcome.SKIPPED, message="another step failed")
+            log = logs / f"build-{files.file_name(step.name)}.log"
+            return Build(step, work, env).run(log, request.rebuild, options.timeout)
+        if failed.is_set():
+            return None
         if isinstance(step, Clone):
             fetch.fetch_clone(step)
         else:

@@ -13,8 +13,8 @@ from tfrig.core.errors import SetupError
 from tfrig.core.process import Command, capture
 from tfrig.core.text import redact
 from tfrig.devices import elf
+from tfrig.devices.copying import copy_if_different
 from tfrig.envs import store
-from tfrig.hexagon import copies
 from tfrig.hexagon.recipe import Clone, Download
 
 GIT_SECONDS = 1800
@@ -22,7 +22,7 @@ GIT_SECONDS = 1800
 
 def cached(item: Download) -> Path:
     key = hashlib.sha256(redact(item.url).encode()).hexdigest()[:16]
-    return files.cache_folder() / "downloads" / f"{key}-{files.file_name(item.to.name)}"
+    return store.downloads() / f"{key}-{files.file_name(item.to.name)}"
 
 
 def is_current(item: Download, skip_download: bool) -> bool:
@@ -34,19 +34,23 @@ def is_current(item: Download, skip_download: bool) -> bool:
 
 
 def fetch_download(item: Download, skip_download: bool) -> None:
-    file = cached(item)
-    if not is_current(item, skip_download):
-        with console.step(f"Downloading {item.url}"), files.atomic(file) as draft:
-            try:
-                download(item.url, draft, item.sha256)
-            except SetupError as error:
-                offline = " With -s, the earlier download serves." if is_current(item, True) else ""
-                raise SetupError(error.problem, error.remedy + offline) from None
-            if flaw := _flaw(item, draft):
-                raise SetupError(f"{item.url} {flaw}.", "Check the address, and any proxy or login page.")
-    copies.update(file, item.to)
+    with store.downloading():
+        if not is_current(item, skip_download):
+            _download(item)
+        copy_if_different(cached(item), item.to)
     if item.machine and not os.access(item.to, os.X_OK):
         item.to.chmod(0o755)
+
+
+def _download(item: Download) -> None:
+    with console.step(f"Downloading {item.url}"), files.atomic(cached(item)) as draft:
+        try:
+            download(item.url, draft, item.sha256)
+        except SetupError as error:
+            offline = " With -s, the earlier download serves." if is_current(item, True) else ""
+            raise SetupError(error.problem, error.remedy + offline) from None
+        if flaw := _flaw(item, draft):
+            raise SetupError(f"{item.url} {flaw}.", "Check the address, and any proxy or login page.")
 
 
 def _flaw(item: Download, file: Path) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from tfrig.hexagon import sdk, snapshot
 from tfrig.hexagon.recipe import Tree
 
-_MAKEFILE = re.compile(r"(^|/)(GNUm|[Mm])akefile[^/]*$|\.(mk|mak|min)$")
 _COMPILER = re.compile(r"(?:.*[/-])?(?:gcc|g\+\+|clang|clang\+\+|cc|c\+\+|zig|ld|lld)(?:-[\d.]+)?")
 _BUILD_VARIABLE = re.compile(
     r"CC|CXX|AS|AR|LD|CROSS_COMPILE|CPATH|LIBRARY_PATH|LDLIBS|\w*INCLUDE_PATH|(C|CPP|CXX|AS|LD)FLAGS"
@@ -18,13 +17,8 @@ _BUILD_VARIABLE = re.compile(
 _INCIDENTAL = {"MAKEFLAGS", "MAKELEVEL", "PATH", "PWD", "SHELL", "TERM", "JOB_COUNT", "OLDPWD", "SHLVL", "_"}
 
 
-def fingerprint(tree: Tree, sources: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
-    """Digests, by the words for each part. `sources` gives the original of each file in the tree."""
-    makefiles = {
-        name: Path(path).read_text(errors="replace")
-        for name, path in sources.items()
-        if _MAKEFILE.search(name)
-    }
+def fingerprint(tree: Tree, makefiles: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """Digests, by the words for each part."""
     text = " ".join([*makefiles.values(), *tree.command])
     mentioned = set(re.findall(r"(?:\$\$?[({]?|\bifn?def\s+)(\w+)", text))
     variables = {
@@ -38,10 +32,10 @@ def fingerprint(tree: Tree, sources: Mapping[str, str], env: Mapping[str, str]) 
     names = {prefix + word for word in words if _COMPILER.fullmatch(word) for prefix in prefixes}
     found = (shutil.which(tree.folder / name if "/" in name else name, path=search) for name in names)
     compilers = {Path(path).resolve() for path in found if path}
-    roots = {Path(env[name]) for name in sdk.TOOL_ROOTS if env.get(name)}
+    roots = {Path(variables[name]) for name in sdk.TOOL_ROOTS if variables.get(name)}
     tools = sorted({*tree.toolchain, *roots, *(one for one in compilers if tree.folder not in one.parents)})
     parts = {
-        "its command": (tree.command, tree.artifacts, tree.copy, str(tree.folder)),
+        "its command": (tree.command, tree.clean, tree.artifacts, tree.copy, str(tree.folder)),
         "a makefile": makefiles,
         "the environment": variables,
         "the toolchain": [(path, snapshot.take(path)) for path in tools],

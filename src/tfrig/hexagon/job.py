@@ -38,11 +38,10 @@ def build_hexagon(request: Request, options: Options) -> Report | None:
         console.note(note.text)
     logs = files.run_folder(JOB)
     with ExitStack() as held:
-        for folder in sorted(
-            {path.resolve() for path in (choice.work, *(tree.folder for tree in recipe.tree))}
-        ):
+        folders = {choice.work.resolve(), *(tree.folder.resolve() for tree in recipe.tree)}
+        for folder in sorted(folders):  # in one order, so that no two runs wait for each other
             held.enter_context(exclusive(str(folder)))
-        built = building.build(recipe, request, choice.work, logs, options.jobs)
+        built = building.build(recipe, request, choice.work, logs, options)
         closing = [f"recipe: {choice.name}"]
         if not device or any(result.outcome.bad for result in built):
             made = [f"built: {path}" for result in built for path in result.details.get("artifacts", [])]

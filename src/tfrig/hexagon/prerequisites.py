@@ -39,29 +39,32 @@ class Missing:
                 _check_need(need, variables)
         if any(need.variable and not variables[need.variable] for need in recipe.need):
             return  # the other paths are made from those variables
+        for name in variables.blank:
+            problem = f"A path starts with `${{{name}}}`, which is not set."
+            self.errors.append(UsageError(problem, "Set it, or give that table an `if.set`."))
+        if variables.blank:
+            return
         named = {need.path for need in recipe.need}
         for path in _read_but_not_made(recipe):
             if path not in named and not os.path.exists(path):
                 self.errors.append(UsageError(f"{path} does not exist, and no earlier step makes it."))
+        for push in recipe.push:
+            if push.file.is_dir():
+                self.errors.append(UsageError(f"{push.file} is a folder.", "Give each file a [[push]]."))
         for tree in recipe.tree:
             if tree.copy:
                 with self.noting():
                     copies.check_own(tree.folder, Path(variables["work"]))
-        if recipe.sdk and recipe.sdk.root.is_dir():
+        if recipe.sdk and (recipe.sdk.root.is_dir() or recipe.sdk.root not in named):
             with self.noting():
                 sdk.setup_script(recipe.sdk.root)
 
     def check_programs(self, recipe: Recipe, emulated: bool) -> None:
-        makers = [tree for tree in recipe.tree if tree.command[0] == "make"]
-        wanted = {"git": recipe.clone, "bash": recipe.sdk, "make": makers}
-        for program in (program for program, users in wanted.items() if users):
-            with self.noting():
-                tools.require(program, program)
-        for need in (need for need in recipe.need if need.program):
+        for program, hint in _programs(recipe).items():
             try:
-                tools.require(need.program, need.program)
+                tools.require(program, os.path.basename(program))
             except SetupError as error:
-                self.errors.append(SetupError(error.problem, need.hint or error.remedy))
+                self.errors.append(SetupError(error.problem, hint or error.remedy))
         for machine in _machines_under_test(recipe) if emulated else ():
             with self.noting():
                 qemu.emulator(machine)
@@ -83,6 +86,18 @@ def _check_need(need: Need, variables: Variables) -> None:
         character = "a space" if found[0] == " " else repr(found[0])
         problem = f"The path {need.path} has {character} in it, which make cannot take."
         raise UsageError(problem, "Move it, or name it through a symbolic link.")
+
+
+def _programs(recipe: Recipe) -> dict[str, str]:
+    """Those that must be on PATH, each with the recipe's hint."""
+    names = ["git"] * bool(recipe.clone) + ["bash"] * bool(recipe.sdk)
+    for tree in recipe.tree:
+        first = tree.command[0]
+        brought = recipe.sdk or "PATH" in tree.env or "/" in first or (recipe.zig and first == "zig")
+        if first == "make" or not brought:
+            names.append(first)
+    needs = {need.program.strip().partition(" ")[0]: need.hint for need in recipe.need}  # without arguments
+    return {name: hint for name, hint in (dict.fromkeys(names, "") | needs).items() if name}
 
 
 def _read_but_not_made(recipe: Recipe) -> Iterator[Path]:

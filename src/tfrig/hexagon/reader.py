@@ -93,8 +93,10 @@ class _Reader:
             for key, field in fields.items():
                 if field.default is field.default_factory is dataclasses.MISSING and key not in raw:
                     raise UsageError(f"`{key}` is missing")
-        wanted = self._wanted(raw, where)
+        wanted, blanks = self._wanted(raw, where), len(self.variables.blank)
         values = {key: self.value(fields[key].type, raw[key], f"{where}.{key}") for key in raw}
+        if not wanted or kind is Condition:
+            del self.variables.blank[blanks:]
         return kind(**values) if wanted else None
 
     def _wanted(self, table: dict[str, Any], where: str) -> bool:
@@ -118,6 +120,9 @@ class _Reader:
         if get_origin(kind) is Literal and text not in get_args(kind):
             raise UsageError(f"{text!r} is not known", suggestion(text, get_args(kind)))
         if kind in (Path, model.Output):
+            if blank := self.variables.blank_start(str(raw)):
+                self.variables.blank.append(blank)
+                text = f"${{{blank}}}{text}"  # a path that does not exist
             path = Path(os.path.abspath(self.file.parent / os.path.expanduser(text)))
             if kind is model.Output and Path(self.given["work"]) not in path.parents:
                 raise UsageError(f"{text!r} is outside the work folder", "Start it with ${work}/.")

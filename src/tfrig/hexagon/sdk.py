@@ -15,7 +15,7 @@ SETUP_SECONDS = 600  # its first run builds the IDL compiler
 
 # Where the setup script says that its compilers are; they may be outside the SDK.
 TOOL_ROOTS = ("DEFAULT_HEXAGON_TOOLS_ROOT", "HEXAGON_TOOLS_ROOT", "ANDROID_ROOT_DIR")
-_SHELL_OWN = ("_", "OLDPWD", "PWD", "SHLVL")
+_SHELL_OWN = {"_", "OLDPWD", "PWD", "SHLVL"}
 
 
 def setup_script(root: Path) -> Path:
@@ -43,9 +43,9 @@ def load(root: Path) -> dict[str, str]:
         raise SetupError(
             f"{script} {problem}.\n{said}".strip(), "Source it in bash, and mend what it reports."
         )
-    return {
-        name: value for name, value in after.items() if value != before.get(name) and name not in _SHELL_OWN
-    }
+    changed = {name for name, value in after.items() if value != before.get(name)} - _SHELL_OWN
+    # The roots count also for a user who has sourced the script already.
+    return {name: value for name, value in after.items() if name in changed or name in TOOL_ROOTS}
 
 
 def with_zig(variables: dict[str, str]) -> dict[str, str]:

@@ -20,7 +20,8 @@ MOST_LOGCATS = 20
 def deploy(recipe: Recipe, device: Device, remount: bool) -> None:
     if remount:
         device.remount()
-    pushed = device.push({device.root + push.destination: push.file for push in recipe.push})
+    sources = {device.root + push.destination: push.file for push in recipe.push}
+    pushed = device.push(sources, programs={device.root + test.program for test in recipe.test})
     if not device.dry_run:
         console.note(f"Pushed {len(pushed)} of {count(len(recipe.push), 'file')} to {device.name}")
 
@@ -45,12 +46,8 @@ class Runner:
             except DeviceLost as error:
                 message = f"In run {repeat} of {times}: {error}"
                 results.append(Result(self._target(test), "device", Outcome.ERROR, message=message))
-        # The user's filter may be meant for one program of several.
-        if self.selection.filter and any(result.outcome == Outcome.PASSED for result in results):
-            ran = {result.target for result in results if not result.message.endswith(verdicts.NO_TESTS)}
-            for result in results:
-                if result.target not in ran:
-                    result.outcome, result.message = Outcome.SKIPPED, "the filter matches none of its tests"
+        if self.selection.filter:
+            _excuse_unmatched(results, {self._target(test) for test in tests if test.gtest})
         return results
 
     def list_all(self, tests: tuple[Test, ...]) -> list[Result]:
@@ -110,3 +107,12 @@ class Runner:
 
     def _log(self, test: Test, run: int | str) -> Path:
         return self.logs / f"test-{files.file_name(test.name)}-{run}.log"
+
+
+def _excuse_unmatched(results: list[Result], filtered: set[str]) -> None:
+    """The user's filter may be meant for one program of several, but it must match a test somewhere."""
+    if any(result.outcome == Outcome.PASSED and result.target in filtered for result in results):
+        ran = {result.target for result in results if not result.message.endswith(verdicts.NO_TESTS)}
+        for result in results:
+            if result.target not in ran:
+                result.outcome, result.message = Outcome.SKIPPED, "the filter matches none of its tests"

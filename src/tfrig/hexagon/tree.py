@@ -2,34 +2,28 @@
 
 import errno
 import glob
-import json
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from tfrig.core import console, files, process
-from tfrig.core.process import Command
+from tfrig.core import console, files, interrupt, process
+from tfrig.core.process import Command, Finished
 from tfrig.core.results import Outcome, Result
 from tfrig.devices import elf
-from tfrig.hexagon import copies, snapshot
+from tfrig.devices.copying import copy_if_different
+from tfrig.hexagon import copies, makefiles, snapshot
 from tfrig.hexagon.fingerprint import fingerprint
 from tfrig.hexagon.recipe import Tree
+from tfrig.hexagon.record import Record, reason_to_start_afresh
 from tfrig.hexagon.snapshot import Snapshot
 
+SILENT_SECONDS = 3600
 _OBJECTS = (".o", ".obj", ".d")  # from the user's own builds, with other flags perhaps
-
-
-@dataclass(frozen=True)
-class Record:
-    """The last build. It is blank while one runs, since a killed compiler can leave half a file."""
-
-    fingerprint: dict[str, str] = field(default_factory=dict)
-    sources: Snapshot = field(default_factory=dict)
-    artifacts: list[Snapshot] | None = None  # None after a failure
-    started: int = 0
 
 
 class Build:
@@ -40,59 +34,39 @@ class Build:
 
     def commands(self, afresh: bool) -> list[Command]:
         tree = self.tree
-        # A `make` above tfrig must not pass on -n, -i or -t. With -B, make builds all and deletes nothing.
-        env = {"MAKEFLAGS": "-B" if afresh and not tree.copy and tree.clean is None else None, **self.env}
+        # A `make` above tfrig must not pass on -n, -i or -t. With -B, make builds all and deletes nothing;
+        # a new copy needs that too, since it may hold libraries from the user's own builds.
+        env = {"MAKEFLAGS": "-B" if afresh and tree.clean is None else None, **self.env}
         steps = [*([tree.clean] if afresh and tree.clean else []), (*tree.command, *tree.speedups)]
         return [Command(argv, tree.folder, env) for argv in steps]
 
-    def run(self, log: Path, rebuild: bool) -> Result:
-        tree, last, started = self.tree, self._last(), time.time_ns()
+    def run(self, log: Path, rebuild: bool, timeout: float | None) -> Result:
+        tree, last, started = self.tree, Record.load(self._record_file), time.time_ns()
         sources, originals = self._sources()
-        now = Record(fingerprint(tree, originals, self.env), sources, None, started)
-        reason = "--rebuild" if rebuild else self._reason_to_start_afresh(last, now)
+        texts = makefiles.read(tree, originals, self.env)
+        now = Record(fingerprint(tree, texts, self.env), sources, self._artifacts(), started)
+        reason = "--rebuild" if rebuild else reason_to_start_afresh(tree, last, now, texts)
         if not reason and tree.skip_unchanged and last.artifacts and sources == last.sources:
             console.note(f"{tree.name} is up to date")
             return self._passed(0.0, "")
         with console.step(f"Building {tree.name} ({reason or 'what changed'})"):
-            self._save(Record())
+            Record().save(self._record_file)
             if tree.copy:
                 self._copy(originals, sources, {} if reason else last.sources)
             before = self._artifacts()
             for command in self.commands(afresh=bool(reason)):
-                with process.opened_log(log) as file:
-                    file.write(os.fsencode(f"$ {command}\n"))
-                if not (finished := process.run(command, log)).ok:
+                if not (finished := _run_while_it_prints(command, log, timeout or SILENT_SECONDS)).ok:
                     break
         seconds = (time.time_ns() - started) / 1e9
         if not finished.ok:
-            if "No space left on device" in files.tail(log) or not shutil.disk_usage(log).free:
-                raise OSError(
-                    errno.ENOSPC, "No space left on device", str(tree.folder)
-                )  # not the code's fault
-            if finished.code > 0 and (tree.copy or not reason):  # all that is there fits the fingerprint
-                self._save(now)
-            lines = files.tail(log).splitlines()[-25:]
-            return self._failed("\n".join([f"{command.argv[0]} {finished.problem}.", *lines]), seconds, log)
+            message = _explain(command, finished, log)
+            if finished.code > 0 and not reason:  # all that is there fits the fingerprint
+                replace(now, artifacts=None).save(self._record_file)
+            return self._failed(message, seconds, log)
         if flaws := self._flaws(before if reason else None):
             return self._failed("\n".join(flaws), seconds, log)
-        self._save(replace(now, artifacts=self._artifacts()))
+        replace(now, artifacts=self._artifacts()).save(self._record_file)
         return self._passed(seconds, files.shown(log))
-
-    def _reason_to_start_afresh(self, last: Record, now: Record) -> str:
-        if not last.fingerprint:
-            return "no earlier build is on record"
-        for part, digest in now.fingerprint.items():
-            if last.fingerprint.get(part) != digest:
-                return f"{part} changed"
-        if last.artifacts not in (None, self._artifacts()):
-            return "its artifacts were changed"
-        if gone := last.sources.keys() - now.sources.keys():
-            return f"{min(gone)} is gone"
-        if not self.tree.copy:  # make goes by dates, and here they are not ours to set
-            for name, state in now.sources.items():
-                if state != last.sources.get(name) and state[0] < last.started - 10**7:
-                    return f"{name} changed, but has an old date"
-        return ""
 
     def _sources(self) -> tuple[Snapshot, dict[str, str]]:
         """The state of each file in the tree, and where its original is."""
@@ -118,7 +92,7 @@ class Build:
                 shutil.copy2(original, copy)
                 copy.chmod(copy.stat().st_mode | 0o200)
             elif sources[name] != copied.get(name) or not copy.exists():
-                copies.update(Path(original), copy)
+                copy_if_different(Path(original), copy)
 
     def _artifacts(self) -> list[Snapshot]:
         return [snapshot.take(self.tree.folder / artifact.path) for artifact in self.tree.artifacts]
@@ -140,18 +114,35 @@ class Build:
     def _passed(self, seconds: float, log: str) -> Result:
         for artifact in self.tree.artifacts:
             if artifact.to:
-                copies.update(self.tree.folder / artifact.path, artifact.to)
+                copy_if_different(self.tree.folder / artifact.path, artifact.to)
         made = [files.shown(one.to or self.tree.folder / one.path) for one in self.tree.artifacts]
         return Result("build", self.tree.name, Outcome.PASSED, seconds, log=log, details={"artifacts": made})
 
     def _failed(self, message: str, seconds: float, log: Path) -> Result:
         return Result("build", self.tree.name, Outcome.FAILED, seconds, message, files.shown(log))
 
-    def _last(self) -> Record:
-        try:
-            return Record(**json.loads(self._record_file.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return Record()
 
-    def _save(self, record: Record) -> None:
-        files.write_atomic(self._record_file, json.dumps(vars(record)))
+def _run_while_it_prints(command: Command, log: Path, patience: float) -> Finished:
+    """A build may take hours, so only silence counts against it."""
+    with process.opened_log(log) as file:
+        file.write(os.fsencode(f"$ {command}\n"))
+        with process.started(command, file, file) as running:
+            seen = 0
+            while running.popen.returncode is None and (size := log.stat().st_size) > seen:
+                seen = size
+                with suppress(subprocess.TimeoutExpired):
+                    running.popen.wait(patience)
+            silent = running.popen.returncode is None
+    interrupt.check()
+    return Finished(-1 if silent else running.popen.returncode, patience, silent)
+
+
+def _explain(command: Command, finished: Finished, log: Path) -> str:
+    """The message of a failed build. A full disk is no verdict on the code, so that raises."""
+    said, full = files.tail(log), os.strerror(errno.ENOSPC)
+    if full in said or not shutil.disk_usage(log).free:
+        raise OSError(errno.ENOSPC, full, str(command.cwd))
+    lines = [f"{command.argv[0]} {finished.problem}{' of silence' * finished.timed_out}."]
+    if command.env["MAKEFLAGS"] == "-B" and os.strerror(errno.EEXIST) in said:
+        lines.append("make's -B runs every rule: use `mkdir -p`, or give the tree a `clean` command.")
+    return "\n".join([*lines, *said.splitlines()[-25:]])

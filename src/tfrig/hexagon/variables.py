@@ -30,6 +30,7 @@ class Variables:
     def __init__(self, given: Mapping[str, str], declared: Iterable[str]) -> None:
         self._values = dict.fromkeys(declared, "") | dict(given)
         self.used: set[str] = set()
+        self.blank: list[str] = []  # unset, though a path that counts starts with them
         self._expanded: set[str] = set()
 
     def __getitem__(self, name: str) -> str:
@@ -49,6 +50,11 @@ class Variables:
     def expand(self, text: str) -> str:
         self._expanded.update(_REFERENCE.findall(text))
         return _REFERENCE.sub(lambda match: self[match[1]], text)
+
+    def blank_start(self, path: str) -> str:
+        """The unset variable that is a path's first part, and would leave the root or the recipe's folder."""
+        first = _REFERENCE.fullmatch(path.partition("/")[0])
+        return first[1] if first and not self[first[1]] else ""
 
     def meet(self, condition: Condition) -> bool:
         verdicts = [os.path.exists(path) for path in condition.exists]

@@ -46,7 +46,8 @@ def build_hexagon(
     """Build for the Hexagon DSP, push to a device, and run the tests there.
 
     Without an SDK, it builds the embedded sample and runs it on qemu. QUALCOMM_SDK, -p, -E, NNLIB_DIR,
-    --nnlib-url or --tf-root selects TensorFlow's Inception test. One run of a program may take 600 s.
+    --nnlib-url or --tf-root selects TensorFlow's Inception test.
+    --timeout ends a test program (default: 600), and a build that stays silent (default: 3600).
 
     Example: tfrig build-hexagon -c 3 --filter '*Conv*'
     """
