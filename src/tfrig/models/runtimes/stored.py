@@ -110,4 +110,5 @@ class Emulated(Dated):
             *("pip", "install", *self.requirements, f"--target={self._packages.path}", "--no-build"),
             *("--python", sys.executable, f"--python-version={self.python_version}"),
             *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._look_up()}T23:59:59Z"),
+            "--exclude-newer-package=tensorflow-cpu-aws=false",  # the arm64 build of some releases came late
         )
