@@ -93,6 +93,10 @@ def test_a_minor_covers_all_its_patches(named, probe):
     assert releases.covers("{}.{}".format(*named.minor), probe.version) == (named.minor == probe.minor)
 
 
+def test_a_range_covers_a_release_candidate_as_its_release():
+    assert releases.covers(">=2.7", Version("2.7.0rc1")) and not releases.covers("<2.7", Version("2.7.0rc1"))
+
+
 @given(st.text("<>=!~,. *ax", max_size=8))
 def test_nonsense_is_a_usage_error(text):
     with pytest.raises(UsageError):

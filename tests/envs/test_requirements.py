@@ -30,12 +30,13 @@ def test_files_as_people_save_them(content):
 def test_includes_constraints_options_and_projects(monkeypatch):
     monkeypatch.setenv("TOKEN", "t")
     write("sub/more.txt", "b\n-c limits.txt")
-    write("sub/limits.txt", "c<2")
+    write("sub/limits.txt", "c<2\n-r inner.txt")
+    write("sub/inner.txt", "d<3")
     write("setup.py", "")
     wanted = read(
         b"-r sub/more.txt\n-e .[test]\n--extra-index-url https://${TOKEN}@x.test\ngit+https://x.test/r"
     )
-    assert (wanted.named, wanted.constraints) == (["b"], ["c<2"])
+    assert (wanted.named, wanted.constraints) == (["b"], ["c<2", "d<3"])
     assert (wanted.options, wanted.addresses) == (
         ["--extra-index-url https://t@x.test"],
         ["git+https://x.test/r"],

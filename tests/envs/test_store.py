@@ -4,6 +4,8 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,12 @@ def test_changed_pins_are_the_stated_reason(small, capsys):
     first, second = small("1").ensure(), small("2").ensure()
     said = capsys.readouterr().err
     assert first != second and "its pins changed: +" in said and "small-2-py3" in said
+
+
+@pytest.mark.parametrize("change", [{"python_version": "3.8"}, {"as_of": date(2021, 1, 1)}])
+def test_another_python_or_day_is_another_environment(change):
+    environment = Environment("x", "3.9", ("six",), date(2020, 1, 1))
+    assert replace(environment, **change).python != environment.python
 
 
 @pytest.mark.parametrize(
@@ -176,3 +184,8 @@ def test_a_dry_run_changes_nothing(tfrig):
 def test_uv_failures_without_a_known_cause_keep_uvs_words():
     with pytest.raises(SetupError, match=r"Cannot dance: uv failed(.|\n)*no-such-verb"):
         uv.run(uv.command("no-such-verb"), "dance")
+
+
+def test_uv_is_found_before_any_thread_needs_it(monkeypatch):
+    monkeypatch.delattr("sysconfig.get_path")
+    assert uv.run(uv.command("--version"), "start").startswith("uv ")

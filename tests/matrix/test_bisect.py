@@ -61,6 +61,12 @@ def test_patches_narrow_it_further(bisect):
     assert boundary(bisect("2.5", "2.7", code, "--patches", "--drop")) == ["2.6.1", "2.6.2", []]
 
 
+def test_one_failing_test_among_passing_ones_makes_a_release_bad(tfrig):
+    write("test_a.py", "import sys\ndef test_a(): pass\ndef test_b(): assert sys.version_info < (3, 9)")
+    ran = tfrig("bisect", "--good", "2.4", "--bad", "2.5", "--", "pytest", report=True)
+    assert boundary(ran) == ["2.4.4", "2.5.3", []] and "test_a.py::test_b" in ran.stdout
+
+
 def test_backwards_and_over_a_release_that_cannot_be_built(bisect):
     ran = bisect("2.7", "2.2", PYTHON_IS.format("< 9"), "--with", "tensorflow!=2.4.*")
     assert boundary(ran) == ["2.5.3", "2.3.4", ["2.4.4"]] and "may be in one of those" in ran.stdout
@@ -109,6 +115,9 @@ def test_the_path_between_two_releases():
         ("1e-9 nan", "-1E-9 nan", True),
         ("loss 0.5", "loss 0.51", False),
         ("step 1000000", "step 1000001", False),
+        (str(2**60), str(2**60 + 1), False),
+        (str(-(2**60)), str(-(2**60) - 1), False),
+        ("007", "+7", True),
         ("1.0", "-1.0", False),
         ("1.0", "nan", False),
         ("cat", "dog", False),

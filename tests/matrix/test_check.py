@@ -56,6 +56,19 @@ def test_untrainable_labels_fail(tfrig):
     assert ran.code == 1 and ran.results[0]["details"]["accuracy"] < 0.5 and "below 0.95" in ran.stdout
 
 
+def test_the_accuracy_gate_is_at_95_percent(tfrig):
+    data = dict(np.load(digits.shipped()))
+    data["y_test"][::20] = (data["y_test"][::20] + 1) % 10
+    np.savez("smudged.npz", **data)
+    ran = tfrig("check", "--tf", "2.7", "--only", "keras.train", "--data", "smudged.npz", report=True)
+    assert ran.code == 1 and 0.9 < ran.results[0]["details"]["accuracy"] < 0.95
+
+
+def test_keras_on_another_backend_than_asked_fails(sabotaged):
+    ran = sabotaged("tf.keras.backend.backend = lambda: 'jax'", "--only", "keras.save_load")
+    assert ran.code == 1 and "runs on jax" in ran.results[0]["message"]
+
+
 def test_held_out_digits_are_not_trained_on():
     data = np.load(digits.shipped())
     assert np.bincount(data["y_test"]).tolist() == [100] * 10 and len(data["x_train"]) == 4000

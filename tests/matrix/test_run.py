@@ -3,12 +3,15 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from rig import TFRIG, outcomes, wheel, write
 
 from tfrig.envs import releases, tensorflow
+from tfrig.envs.requirements import Requirements
+from tfrig.envs.stack import stack
 
 PROJECT = """
 [project]
@@ -90,7 +93,7 @@ def messy():
     yield
     raise ValueError("in teardown")
 def test_good(): pass
-def test_bad(): assert 1 == 2
+def test_bad(messy): assert 1 == 2
 def test_teardown(messy): pass
 @pytest.mark.skip("not today")
 def test_skip(): pass
@@ -182,10 +185,27 @@ def test_additions_are_the_newest_that_fit(run):
 
 
 def test_as_of_bounds_the_additions(run):
-    assert (
-        printed(run("--with", "toolz", "--as-of", "2020-01-01", "--", "python", "-c", VERSIONS, "toolz"))
-        == "0.10.0"
-    )
+    for day, version in (("2020-01-01", "0.10.0"), ("2021-01-01", "0.11.1")):
+        ran = run("--with", "toolz", "--as-of", day, "--", "python", "-c", VERSIONS, "toolz")
+        assert printed(ran) == version
+
+
+def test_edited_constraints_and_dependencies_are_seen(run):
+    write("r.txt", "toolz\n-c limits.txt"), write("lib/src/mylib/__init__.py", "")
+    for version in ("0.10.0", "0.11.1"):
+        write("limits.txt", f"toolz=={version}")
+        write("lib/pyproject.toml", PROJECT.replace("tensorflow>=1.15", f"toolz=={version}"))
+        for source in (["--requirements", "r.txt"], ["--project", "lib"]):
+            assert printed(run(*source, "--", "python", "-c", VERSIONS, "toolz")) == version
+
+
+def test_additions_are_fitted_anew_to_changed_pins(monkeypatch):
+    release = releases.select_one("2.7")
+    usual, wanted = tensorflow.environment(release), Requirements(["pyparsing"])
+    for pyparsing in ("pyparsing==3.0.8", "pyparsing==3.0.9"):
+        base = replace(usual, requirements=("tensorflow-cpu==2.7.4", pyparsing))
+        monkeypatch.setattr(tensorflow, "environment", lambda *_, base=base: base)
+        assert stack(release, wanted).layers == [base]
 
 
 def test_a_rebuilt_local_wheel_is_seen(run):

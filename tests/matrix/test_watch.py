@@ -114,3 +114,11 @@ def test_a_module_that_hides_one_of_tensorflows_runs_cold(watch):
     watching = watch("--", "python", "job.py")
     assert watching.verdict()[0] == ["passed"]
     assert watching.after("gast.py", "raise ImportError('mine')")[0] == ["failed"]
+
+
+def test_what_one_run_installs_is_gone_in_the_next(watch):
+    install = "open(sysconfig.get_path('purelib') + '/left.py', 'x')"
+    write("job.py", f"import sysconfig\n{install}")
+    watching = watch("--", "python", "job.py")
+    assert watching.verdict()[0] == ["passed"]
+    assert watching.after("job.py", "import left")[0] == ["failed"]

@@ -36,6 +36,13 @@ def test_a_pass_does_not_hide_a_bad_shard(tfrig, outcome, code):
     )
 
 
+@pytest.mark.parametrize("outcomes", [["failed", "error"], ["xfailed", "xfailed"]])
+def test_a_failure_outranks_an_error_and_expected_failures_prove_nothing(tfrig, outcomes):
+    for number, outcome in enumerate(outcomes):
+        shard(f"all/{number}.json", f"2.{number}", outcome)
+    assert tfrig("report", "--merge", "all").code == 1
+
+
 def test_a_finding_and_its_verdict_survive(tfrig):
     shard("r.json", "2.7.4", "failed", finding={"first_bad": "2.7.4"}, verdict=0)
     ran = tfrig("report", "--merge", "r.json", report=True)

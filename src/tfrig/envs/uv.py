@@ -13,6 +13,8 @@ from tfrig.core.errors import SetupError
 from tfrig.core.process import Command, capture
 from tfrig.envs import pip_settings, store
 
+PROGRAM = find_uv_bin()  # on import: it uses sysconfig, whose first use is not safe in threads
+
 
 class Unresolvable(SetupError):
     """The index answered, but nothing in it fits."""
@@ -58,7 +60,7 @@ def command(*arguments: str | Path) -> Command:
     own = {} if "UV_CACHE_DIR" in os.environ else {"UV_CACHE_DIR": str(store.downloads() / "uv")}
     flags = pip_settings.uv_flags() if arguments[0] == "pip" else []
     return Command(
-        [find_uv_bin(), *arguments, *flags, "--quiet", "--color=never", "--no-python-downloads"],
+        [PROGRAM, *arguments, *flags, "--quiet", "--color=never", "--no-python-downloads"],
         env=own | pip_settings.uv_variables(),
     )
 

@@ -68,9 +68,9 @@ def _command(symptom: dict[str, Any], text: str, python: Path | None, managed: b
 
 def _installer(python: Path | None) -> list[str]:
     if python and _installed(python, "tensorflow*") and not _installed(python, "pip"):
-        from uv import find_uv_bin
+        from tfrig.envs import uv
 
-        return [find_uv_bin(), "pip", "install", "--python", str(python)]
+        return [uv.PROGRAM, "pip", "install", "--python", str(python)]
     return [str(python or "python"), "-m", "pip", "install"]
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import zip_longest
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Closeness:
         if not (ours["number"] and theirs["number"]):
             return False
         if ours[0].lstrip(b"+-").isdigit() and theirs[0].lstrip(b"+-").isdigit():
-            return float(ours[0]) == float(theirs[0]) < 2**53  # counts and labels are exact
+            return Decimal(ours[0].decode()) == Decimal(theirs[0].decode())  # counts and labels are exact
         return math.isclose(float(ours[0]), float(theirs[0]), abs_tol=self.atol, rel_tol=self.rtol)
 
 
