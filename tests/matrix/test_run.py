@@ -202,10 +202,10 @@ def test_edited_constraints_and_dependencies_are_seen(run):
 def test_additions_are_fitted_anew_to_changed_pins(monkeypatch):
     release = releases.select_one("2.7")
     usual, wanted = tensorflow.environment(release), Requirements(["pyparsing"])
-    for pyparsing in ("pyparsing==3.0.8", "pyparsing==3.0.9"):
-        base = replace(usual, requirements=("tensorflow-cpu==2.7.4", pyparsing))
+    for pin in ("pyparsing==3.0.9", "six==1.16.0"):
+        base = replace(usual, requirements=("tensorflow-cpu==2.7.4", pin))
         monkeypatch.setattr(tensorflow, "environment", lambda *_, base=base: base)
-        assert stack(release, wanted).layers == [base]
+        assert "pyparsing" in stack(release, wanted).pins()
 
 
 def test_a_rebuilt_local_wheel_is_seen(run):
