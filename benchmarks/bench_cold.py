@@ -28,15 +28,16 @@ def rows(folder: Path) -> Iterator[Row]:
 
     command = "--", "python", "-c", BREAKS_IN_2_11
 
-    def in_order() -> None:
-        """Two at a time, up to the first that fails, with tfrig's own quick environments."""
+    def in_order(jobs: str) -> None:
+        """Up to the first that fails, with tfrig's own quick environments."""
         upto = ",".join(map(str, releases.select(">=2.0,<2.12")))
-        call(TFRIG, "run", "--tf", upto, *command, codes=[1], **empty)
+        call(TFRIG, "run", "--tf", upto, "--jobs", jobs, *command, codes=[1], **empty)
 
     def bisect() -> None:
         assert "first bad: 2.11" in call(TFRIG, "bisect", "--good", "2.0", "--bad", "2.22", *command, **empty)
 
-    ours, theirs = medians(bisect, in_order, rounds=1, before=renew)
-    yield Row(
-        "`bisect` over 2.0 to 2.22, caches empty", ours, "2.0 to 2.11 in order, on both cores", theirs, goal=2
+    ours, singly, paired = medians(
+        bisect, lambda: in_order("1"), lambda: in_order("2"), rounds=1, before=renew
     )
+    note = f"two at a time: {paired:.3g} s"
+    yield Row("`bisect` over 2.0 to 2.22, caches empty", ours, "2.0 to 2.11 in order", singly, 2, note)

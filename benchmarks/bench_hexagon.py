@@ -81,7 +81,7 @@ def rows(folder: Path) -> Iterator[Row]:
             clean_and_rebuild(folder, theirs, rig.env | theirs.env)
 
         run()
-        same, edited, afresh, peer = medians(run, edit_and_run, lambda: run("--rebuild"), original, rounds=3)
+        same, edited, afresh, peer = medians(run, edit_and_run, lambda: run("--rebuild"), original)
         name, note = "clean and rebuild", "stand-in trees with googletest; real adbd"
         yield Row("build-hexagon, nothing changed", same, name, peer, 10, note)
         yield Row("build-hexagon, one DSP source changed", edited, name, peer, 2, note)

@@ -1,6 +1,8 @@
 """Downloads from a loopback server, and clones of a real repository."""
 
 import hashlib
+import ssl
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,20 @@ def test_skip_really_skips_and_only_when_asked(server):
     with pytest.raises(SetupError, match=r"(?s)404.*With -s"):
         fetched(server)
     assert fetched(server, skip=True) == "two"
+
+
+@pytest.mark.needs("openssl")
+def test_https_needs_a_trusted_certificate(server, monkeypatch):
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(f"openssl req -x509 -newkey rsa:2048 -nodes {names}".split(), check=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain("cert.pem", "key.pem")
+    server.socket, server.url = context.wrap_socket(server.socket, True), server.url.replace("http", "https")
+    (server.folder / "file").write_text("private")
+    with pytest.raises(SetupError, match="certificate verify failed"):
+        fetched(server)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "cert.pem")
+    assert fetched(server) == "private"
 
 
 def test_a_checksum_decides_with_or_without_skip(server):

@@ -19,6 +19,14 @@ class _Damaged(Exception):
     pass
 
 
+class _Https(urllib.request.HTTPSHandler):
+    """Certificates take 30 ms to load, so only a request that needs them does it."""
+
+    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        context = ssl.create_default_context(cafile=os.environ.get("REQUESTS_CA_BUNDLE") or None)
+        return self.do_open(http.client.HTTPSConnection, request, context=context)
+
+
 def download(url: str, destination: Path, sha256: str = "") -> None:
     for attempt in range(ATTEMPTS):
         interrupt.sleep(attempt / 2)
@@ -46,10 +54,7 @@ def _fetch(url: str, draft: Path) -> None:
     if parts.username:
         user, password = (urllib.parse.unquote(part or "") for part in (parts.username, parts.password))
         passwords.add_password(None, address, user, password, is_authenticated=True)
-    context = ssl.create_default_context(cafile=os.environ.get("REQUESTS_CA_BUNDLE") or None)
-    opener = urllib.request.build_opener(
-        urllib.request.HTTPBasicAuthHandler(passwords), urllib.request.HTTPSHandler(context=context)
-    )
+    opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(passwords), _Https)
     with opener.open(address, timeout=SILENCE_SECONDS) as response, draft.open("wb") as file:
         while chunk := response.read1(files.MIB):
             interrupt.check()

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +37,9 @@ class Destinations(NamedTuple):
                 raise UsageError(f"Cannot write a report to {path}.", "Name a file in a writable folder.")
 
     def write(self, report: Report) -> None:
-        from tfrig.report import html, json_file, junit
-
-        for path, module in ((self.json, json_file), (self.junit, junit), (self.html, html)):
+        for path, module in ((self.json, "json_file"), (self.junit, "junit"), (self.html, "html")):
             if path:
-                files.write_atomic(path, module.render(report))
+                files.write_atomic(path, import_module(f"tfrig.report.{module}").render(report))
 
 
 def publish(report: Report, destinations: Destinations) -> None:
