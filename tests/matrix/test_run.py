@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from rig import TFRIG, outcomes, wheel, write
 
+from tfrig.core import files
 from tfrig.envs import releases, tensorflow
 from tfrig.envs.requirements import Requirements
 from tfrig.envs.stack import stack
@@ -255,6 +256,14 @@ def test_a_warm_store_needs_no_network(run):
     words = "--with", "toolz", "--", "python", "-c", "import toolz"
     assert run(*words).code == 0
     assert subprocess.run(["unshare", "-Urn", *TFRIG, "run", "--tf", "2.7", *words]).returncode == 0
+
+
+@pytest.mark.needs("unshare")
+def test_a_warm_store_may_be_read_only(run):
+    words = "--with", "toolz", "--", "python", "-c", "import toolz"
+    assert run(*words).code == 0
+    read_only = "unshare", "-Urm", "sh", "-c", 'mount -o bind,ro "$0" "$0" && exec "$@"', files.cache_folder()
+    assert subprocess.run([*read_only, *TFRIG, "run", "--tf", "2.7", *words]).returncode == 0
 
 
 def test_output_stays_text_and_a_flood_is_cut(run):

@@ -1,0 +1,42 @@
+"""Each task on a small input, with a warm store, through each of its doors."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from shlex import split
+
+from benchmarks.harness import CHECKOUT, TFRIG, Row, call, medians
+from benchmarks.peers import program
+
+SUITE, MODEL = "examples/e2e/keras/classifier", "examples/models/residual_int8.tflite"
+TASKS = (
+    "check --tf 2.7 --only eager.matmul",
+    "run --tf 2.7 --json run.json -- python -V",
+    "bisect --good 2.7 --bad 2.2 -- python -c 'import zoneinfo'",
+    "doctor --log tasks.py",
+    "build-hexagon",
+    "e2e --root examples/e2e --list",
+    f"e2e-compare --cases {SUITE}/testcases.yml --baseline {SUITE}/baseline.txt --log {SUITE}/baseline.txt",
+    f"slice 2 {MODEL}",
+    f"diverge {MODEL} --reference litert:ref --candidate litert --atol 4",
+    "releases",
+    "env --tf 2.7",
+    "clean --dry-run",
+    "report --merge run.json --html run.html",
+)
+SESSIONS = {"check": "-s tf27", "run": "-s tf27 -- python -V"}
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    shutil.copytree(CHECKOUT / "examples", "examples")
+    for name in ("tasks.py", "noxfile.py", "src"):
+        (folder / name).symlink_to(CHECKOUT / name)
+    for words in map(split, TASKS):
+        doors = {"tfrig": partial(call, TFRIG, *words), "invoke": partial(call, program("invoke"), *words)}
+        if session := SESSIONS.get(words[0]):
+            doors["nox"] = partial(call, program("nox"), *split(session), TFRIG_CHECK_ONLY="eager.matmul")
+        doors["tfrig"]()
+        ours, *others = medians(*doors.values())
+        note = "; ".join(f"{door}: {time:.2f} s" for door, time in zip([*doors][1:], others, strict=True))
+        yield Row(f"`{words[0]}`", ours, note=note)
