@@ -30,7 +30,7 @@ SESSIONS = {"check": "-s tf27", "run": "-s tf27 -- python -V"}
 
 def rows(folder: Path) -> Iterator[Row]:
     shutil.copytree(CHECKOUT / "examples", "examples")
-    for name in ("tasks.py", "noxfile.py", "src"):
+    for name in ("tasks.py", "noxfile.py", "src", "build", "scripts"):
         (folder / name).symlink_to(CHECKOUT / name)
     for words in map(split, TASKS):
         doors = {"tfrig": partial(call, TFRIG, *words), "invoke": partial(call, program("invoke"), *words)}
