@@ -14,7 +14,7 @@ TASKS = (
     "check --tf 2.7 --only eager.matmul",
     "run --tf 2.7 --json run.json -- python -V",
     "bisect --good 2.7 --bad 2.2 -- python -c 'import zoneinfo'",
-    "doctor --log tasks.py",
+    f"doctor --log {SUITE}/baseline.txt",
     "build-hexagon",
     "e2e --root examples/e2e --list",
     f"e2e-compare --cases {SUITE}/testcases.yml --baseline {SUITE}/baseline.txt --log {SUITE}/baseline.txt",
@@ -30,12 +30,12 @@ SESSIONS = {"check": "-s tf27", "run": "-s tf27 -- python -V"}
 
 def rows(folder: Path) -> Iterator[Row]:
     shutil.copytree(CHECKOUT / "examples", "examples")
-    for name in ("tasks.py", "noxfile.py", "src", "build", "scripts"):
-        (folder / name).symlink_to(CHECKOUT / name)
+    invoke = partial(call, program("invoke"), "--search-root", CHECKOUT)
+    nox = partial(call, program("nox"), cwd=CHECKOUT, TFRIG_CHECK_ONLY="eager.matmul")
     for words in map(split, TASKS):
-        doors = {"tfrig": partial(call, TFRIG, *words), "invoke": partial(call, program("invoke"), *words)}
+        doors = {"tfrig": partial(call, TFRIG, *words), "invoke": partial(invoke, *words)}
         if session := SESSIONS.get(words[0]):
-            doors["nox"] = partial(call, program("nox"), *split(session), TFRIG_CHECK_ONLY="eager.matmul")
+            doors["nox"] = partial(nox, *split(session))
         doors["tfrig"]()
         ours, *others = medians(*doors.values())
         note = "; ".join(f"{door}: {time:.2f} s" for door, time in zip([*doors][1:], others, strict=True))

@@ -291,3 +291,26 @@ def test_env_prints_the_python_or_the_pins(tfrig):
     assert tfrig("env", "--tf", "2.7").stdout == f"{environment.python}\n"
     pins = tfrig("env", "--tf", "2.7.1", "--pins").stdout.split()
     assert {"tensorflow-cpu==2.7.1", "numpy==1.22.2"} < set(pins)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "pyproject.toml",
+            "[project]\nname = 'a'\nversion = '1'\ndynamic = ['dependencies']\n"
+            "[tool.setuptools]\npy-modules = ['a']\ndynamic.dependencies.file = ['deps/base.in']",
+        ),
+        (
+            "setup.py",
+            "import os, setuptools\nneeds = open(os.path.join('deps', 'base.in')).read().split()\n"
+            "setuptools.setup(name='a', py_modules=['a'], install_requires=needs)",
+        ),
+    ],
+    ids=["toml", "setup"],
+)
+def test_dependencies_in_a_file_of_any_name_are_seen(run, name, text):
+    write(f"lib/{name}", text), write("lib/a.py", "")
+    for version in ("0.10.0", "0.11.1"):
+        write("lib/deps/base.in", f"toolz=={version}")
+        assert printed(run("--project", "lib", "--", "python", "-c", VERSIONS, "toolz")) == version

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -72,14 +73,24 @@ class Project:
             (path / "contents.txt").write_text("\n".join(_split(wheel, path / "metadata" / wheel.name)))
             wheel.unlink()
 
-        named = sorted({path for pattern in _METADATA_FILES for path in self.folder.glob(pattern)})
-        digest = self._digest([str(path.relative_to(self.folder)) for path in named if path.is_file()])
+        digest = self._digest(self._metadata_files())
         try:
             return store.Entry("project", {"metadata": digest}, f"Reading the project {self.folder}").ensure(
                 build
             )
         except SetupError:
             return None
+
+    def _metadata_files(self) -> list[str]:
+        """The usual ones, and those that a build file names, as it may read its dependencies there."""
+        patterns = set(_METADATA_FILES)
+        for path in (path for name in BUILD_FILES for path in self.folder.glob(name)):
+            # These are edited all the time, and say nothing about dependencies.
+            idle = (".md", ".rst", "__init__.py" if path.name == "setup.py" else ".py")
+            named = re.findall(r"\b\w[\w./-]{0,200}\.\w{1,8}\b", files.tail(path, files.MIB))
+            patterns |= {top + name for name in named if not name.endswith(idle) for top in ("", "*/")}
+        found = (path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file())
+        return sorted({str(path.relative_to(self.folder)) for path in found})
 
     def _root_of(self, contents: list[str]) -> Path | None:
         """The folder of which the wheel is a plain copy, if there is one."""
