@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from rig import write
+from rig import wheel, write
 
 from tfrig.core.errors import UsageError
 from tfrig.envs.requirements import Requirements
@@ -42,6 +42,14 @@ def test_includes_constraints_options_and_projects(monkeypatch):
         ["git+https://x.test/r"],
     )
     assert [(project.folder, project.extras) for project in wanted.projects] == [(Path.cwd(), "[test]")]
+
+
+@pytest.mark.parametrize("spelling", ["{}[x]", "a[x] @ {}", "a [x]@{}#sha256=00"])
+def test_a_file_url_is_a_path(spelling):
+    built, project = wheel("é x", "a", "1"), write("é x/setup.py", "").absolute().parent
+    assert built in read(spelling.format(built.as_uri()).encode()).digests
+    [found] = read(spelling.format(project.as_uri()).encode()).projects
+    assert (found.folder, found.extras) == (project, "[x]")
 
 
 @pytest.mark.parametrize(

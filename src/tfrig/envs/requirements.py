@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import parse_wheel_filename
@@ -46,7 +47,7 @@ class Requirements:
 
     def add(self, text: str, where: str, folder: Path = Path()) -> None:
         """One requirement, URL, archive or project folder."""
-        place, extras = _split_extras(text.removeprefix("file:").removeprefix("//"))
+        place, extras = _split_extras(_as_path(text))
         path = (folder / os.path.expanduser(place)).absolute()
         local = place.startswith((".", "/", "~")) or (
             bool(re.search(r"/|\.(whl|zip|gz)$", place)) and os.path.exists(path)
@@ -100,6 +101,12 @@ class Requirements:
             self.constraints.append(_valid(value, where))
         else:
             self.add(value, where)  # like pip: paths start from the working folder
+
+
+def _as_path(text: str) -> str:
+    """A file URL, also in `name[extras] @ URL` as `pip freeze` prints it, is a path whose edits count."""
+    url = re.fullmatch(r"(?:[\w.-]+\s*(\[.*\])?\s*@\s*)?file:(?://)?([^;#]+)(?:#\S*)?", text)
+    return unquote(url[2]) + (url[1] or "") if url else text
 
 
 def _split_extras(text: str) -> tuple[str, str]:
