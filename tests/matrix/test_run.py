@@ -63,6 +63,14 @@ def test_a_program_from_another_python_is_no_pass(run):
     assert "--with pytest" in printed(run("--", "sh", "-c", "pytest --version"))
 
 
+def test_slips_of_the_shell_are_named(run):
+    write("pyproject.toml", PROJECT)
+    empty = run("--with", "", "--", "true")
+    assert empty.code == 2 and "'' is not a requirement" in empty.stderr
+    for command in (["python train.py"], ["SEED=1", "python"]):
+        assert "sh -c" in run("--", *command).results[0]["message"]
+
+
 def test_another_tensorflow_on_pythonpath_is_no_pass(run):
     write("other/tensorflow/__init__.py", "")
     ran = run("--", "python", "-c", "import tensorflow", env={"PYTHONPATH": "src:other"})

@@ -111,7 +111,7 @@ def _as_path(text: str) -> str:
 
 def _split_extras(text: str) -> tuple[str, str]:
     place, bracket, extras = text.rpartition("[") if text.endswith("]") else (text, "", "")
-    return (text, "") if os.path.exists(text) else (place or ".", bracket + extras)
+    return (text, "") if os.path.exists(text) or not bracket else (place or ".", bracket + extras)
 
 
 def _wheel_name(path: Path) -> str:

@@ -137,11 +137,11 @@ def _refuse_outsider(program: str, sandbox: Path) -> None:
     """A program that brings its own Python would pass or fail without ever meeting this release."""
     found = shutil.which(program, path=activation(sandbox)["PATH"])
     if not found:
-        hint = (
-            f"Run a script as: python {program}"
-            if program.endswith(".py")
-            else "Add its package with --with."
-        )
+        hint = "Add its package with --with."
+        if re.search(r"[ =]", program):
+            hint = "No shell reads the command: give it as separate words, or as sh -c '...'."
+        elif program.endswith(".py"):
+            hint = f"Run a script as: python {program}"
         raise SetupError(f"There is no program {program!r} in the environment or on PATH.", hint)
     if found.startswith(str(sandbox)):
         return
