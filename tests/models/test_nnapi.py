@@ -103,6 +103,27 @@ def test_a_spec_that_expects_something_else_is_told_so(branches):
     assert Android9().examples[1][1]["y"][0] == pytest.approx(0.0524979)
 
 
+@pytest.mark.parametrize(
+    ("kind", "relaxed", "expected", "told"),
+    [
+        ("FLOAT32", False, 1.000001, False),
+        ("FLOAT32", False, 1.001, True),
+        ("FLOAT32", True, 1.001, False),
+        ("FLOAT16", False, 1.001, False),
+        ("INT32", False, 2, True),
+        ("QUANT8_ASYMM", False, 2, False),
+        ("QUANT8_ASYMM", False, 3, True),
+    ],
+)
+def test_the_spec_is_held_to_the_tolerance_of_its_type(kind, relaxed, expected, told):
+    text = f"""
+        x, y = (role("t", ("TENSOR_{kind}", [1], 1, 0)) for role in (Input, Output))
+        Model().Operation("RESHAPE", x, [1]).To(y).RelaxedExecution({relaxed})
+        Example({{x: 1, y: {expected}}})
+    """
+    assert ("expects other" in str(cut(text, 1).summary)) == told
+
+
 def test_inputs_replace_the_examples(branches):
     np.save("x.npy", np.float32([[0, 0, 0, 1]]))
     cut(None, 1, inputs=Path("x.npy"))
@@ -136,6 +157,47 @@ def test_android_9_habits():
     )
     assert spec.operands["twin"] == ("Output", "TENSOR_QUANT8_ASYMM", "{2, 1}, 0.25f, 7")
     assert spec.examples == [({"lookup": [5, 3]}, {"twin": [20, 10], "twin1": [1, 1]})]
+
+
+@pytest.mark.parametrize(
+    "second", ["Model().Operation('NEG', t).To(y)", "m.Operation('NEG', t).To(y); Model()"]
+)
+def test_android_9_has_one_model_however_often_it_is_made(second):
+    text = f"""
+        x, t, y = (role("t", "TENSOR_FLOAT32", "{{2}}") for role in (Input, Internal, Output))
+        m = Model().Operation("RELU", x).To(t)
+        {second}
+        Example(({{x: [1, -1]}}, {{y: [-1, 0]}}))
+    """
+    cut(text, 2)
+    assert Android9().examples == [({"t": [1, -1]}, {"t2": [-1, 0]})]
+
+
+def test_rarer_spellings():
+    text = """
+        import copy
+        x, y = (role("t", "TENSOR_QUANT8_ASYMM", "{2} 0.5f") for role in (Input, Output))
+        assert copy.deepcopy(x) in {x}
+        Model().Reshape(x, Parameter("to", "TENSOR_INT32", values=[2], shape="{1}")).To(y)
+        Example({x: [1, 2]})
+    """
+    cut(text, 1)
+    assert Android9().operands["t"] == ("Input", "TENSOR_QUANT8_ASYMM", "{2}, 0.5f, 0")
+
+
+def test_unknown_sizes():
+    text = """
+        x = Input("x", "TENSOR_FLOAT32", "{0, 2}")
+        y, z = (Output(name, "TENSOR_FLOAT32", "{0, 0}") for name in "yz")
+        Model().Operation("TRANSPOSE", x).To(y).Operation("NEG", y).To(z)
+        Example({x: [1, 2, 3, 4, 5, 6]})
+    """
+    cut(text, 2, skip=1)
+    spec = Android9()
+    assert spec.operands["y"] == ("Input", "TENSOR_FLOAT32", "{2, 3}")
+    assert spec.examples == [({"y": [1, 3, 5, 2, 4, 6]}, {"z": [-1, -3, -5, -2, -4, -6]})]
+    with pytest.raises(UsageError, match="'y' would be an input, but its shape differs"):
+        cut(text + "    Example({x: [1, 2]})", 2, skip=1)
 
 
 SEVERAL = """
@@ -212,6 +274,8 @@ def test_control_flow_survives():
     cut(LOOP, 2)
     cut(Path("cut.mod.py").read_text(), 2)
     assert [example["y"] for example in read_back()[1].examples] == [[384], [-120]]
+    with pytest.raises(UsageError, match="its condition has 0 values"):
+        cut(LOOP.replace("flag: True", "flag: []"), 2)
 
 
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -259,6 +323,8 @@ def test_random_specs(data):
         ('"x", "TENSOR_FLOAT32"', '"x", "TENSOR_FLOAT"', "unknown type"),
         ('"bias", "TENSOR_FLOAT32"', '"bias", "TENSOR_INT32"', "TENSOR_INT32 cannot hold"),
         ("{x: [0, 0, 0, 0]}", "{}", "Example 1 has no values for the input 'x'"),
+        ("{x: [0, 0, 0, 0]}", "{x: [0, 0, 0, None]}", "'x' has values that are not numbers"),
+        ("{x: [0, 0, 0, 0]}", "{'x': [0, 0, 0, 0]}", "key 'x' is not an operand"),
         ("model = Model()", "import os; os._exit(0)", "before its end"),
         ("model = Model()", "raise SystemExit", "line 3: SystemExit"),
         ("model = Model()", "while True: pass", "timed out"),

@@ -7,9 +7,9 @@ import json
 import math
 import re
 import traceback
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
-_SHAPE = re.compile(r"\s*(?:\{([^{}]*)\}\s*(?:,\s*([^,\s]+)\s*(?:,\s*([^,\s]+)\s*)?)?,?\s*)?")
+_SHAPE = re.compile(r"\s*(?:\{([^{}]*)\}\s*(?:,?\s*([^,\s]+)\s*(?:,\s*([^,\s]+)\s*)?)?,?\s*)?")
 _SHORTHANDS = {
     "Conv": "CONV_2D",
     "DepthWiseConv": "DEPTHWISE_CONV_2D",
@@ -70,6 +70,12 @@ class Operand:
         self.never_internal = False
         _operands[self.name] = self
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Operand) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def ShouldNeverBeInternal(self) -> "Operand":
         self.never_internal = True
         return self
@@ -79,7 +85,7 @@ class Parameter(Operand):
     role = "Parameter"
 
     def __init__(self, name: str, opType: Any, *rest: Any, extraParams: Any = None, **named: Any) -> None:
-        *shape, values = (*rest, *named.values())
+        *shape, values = (*rest, *(named[key] for key in sorted(named, key=lambda key: key != "shape")))
         if len(shape) != isinstance(opType, str):
             raise TypeError("Parameter takes a name, a type, a shape and values")
         super().__init__(name, opType, shape[0] if shape else None, extraParams)
@@ -168,6 +174,7 @@ def main(spec: str, target: str) -> None:
     try:
         with open(spec, "rb") as file:
             exec(compile(file.read(), spec, "exec"), _scope(spec))
+        _join_models()
         answer = json.dumps(_declared(), default=lambda value: value.tolist())
     except (Exception, SystemExit) as error:
         traceback.print_exc()
@@ -255,8 +262,33 @@ def _data_set(given: Any) -> Dict[str, List[Any]]:
             operand = (
                 [one for one in _operands.values() if one.role in roles][key] if type(key) is int else key
             )
+            if not isinstance(operand, Operand):
+                raise TypeError(f"the example's key {key!r:.60} is not an operand")
             values[operand.name] = _listed(value)
     return values
+
+
+def _join_models() -> None:
+    """In Android 9, every Model() is the same one. That shows where the models make no sense apart."""
+
+    def written(model: Model) -> Set[str]:
+        return {name for operation in model.operations for name in operation["outputs"]}
+
+    def borrows(model: Model) -> bool:
+        unwritten = {name for name, one in model.seen.items() if one.role == "Internal"} - written(model)
+        return bool(unwritten & anywhere)
+
+    anywhere = {name for model in _models for name in written(model)}
+    meant = [one.model for one in _examples if one.model and not one.must_fail]
+    if any(borrows(model) or not model.operations for model in meant):
+        whole = _models[0]
+        for model in _models[1:]:
+            whole.operations += model.operations
+            whole.seen.update(model.seen)
+            whole.relaxed |= model.relaxed
+            model.operations = []
+        for example in _examples:
+            example.model = whole
 
 
 def _declared() -> Dict[str, Any]:

@@ -53,11 +53,11 @@ class Host:
     def _operate(self, node: Node, inputs: list[Array], outputs: list[Operand], depth: int) -> list[Array]:
         kinds = [self._spec.operands[name].type for name in node.inputs]
         if node.type == "IF" and kinds[:3] == ["TENSOR_BOOL8", "SUBGRAPH", "SUBGRAPH"]:
-            return self._call(inputs[1] if inputs[0].all() else inputs[2], inputs[3:], depth)
+            return self._call(inputs[1] if _holds(inputs[0]) else inputs[2], inputs[3:], depth)
         if node.type == "WHILE" and kinds[:2] == ["SUBGRAPH", "SUBGRAPH"]:
             condition, body, *state = inputs
             for _ in range(MOST_ITERATIONS):
-                if not self._call(condition, state, depth)[0].all():
+                if not _holds(self._call(condition, state, depth)[0]):
                     return state[: len(outputs)]
                 results = self._call(body, state, depth)
                 state[: len(results)] = results
@@ -86,6 +86,12 @@ class Host:
         if name not in self._constants:
             self._constants[name] = operand.array(operand.values)
         return self._constants[name]
+
+
+def _holds(condition: Array) -> bool:
+    if condition.size != 1:
+        raise Unlowerable(f"its condition has {condition.size} values, not 1")
+    return bool(condition.item())
 
 
 def _value(operand: Operand, array: Array) -> Value:

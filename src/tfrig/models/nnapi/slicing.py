@@ -24,7 +24,7 @@ from tfrig.models.runtimes.runtime import Runtime
 if TYPE_CHECKING:
     from tfrig.models.nnapi.aosp import Tree
 
-_RELAXED = 5 * 2**-10  # NNAPI's widest tolerance for floats
+_STRICT, _RELAXED = (1e-5, 5 * 2**-23), (5 * 2**-10, 5 * 2**-10)  # NNAPI's atol and rtol for floats
 
 
 class Engine(Protocol):
@@ -112,10 +112,12 @@ def _examples(spec: Spec, model: SpecModel, needed: list[str], file: Path | None
 def _disagreements(spec: Spec, model: SpecModel, cut: Cut, computed: list[Values]) -> list[str]:
     """Where the slice ends at the spec's own outputs, the spec knows what to expect."""
     names = set()
+    used = (spec.operands[name] for one in model.operations for name in (*one["inputs"], *one["outputs"]))
+    floats = _RELAXED if model.relaxed or any(one.dtype == "float16" for one in used) else _STRICT
     for given, found in zip(model.examples, computed, strict=False):
         for name in (name for name in cut.outputs if name in given and spec.operands[name].role == "Output"):
             ours, theirs = found[name].ravel(), given[name]
-            atol, rtol = (_RELAXED, _RELAXED) if ours.dtype.kind == "f" else (ours.dtype.kind != "b", 0)
+            atol, rtol = floats if ours.dtype.kind == "f" else ("QUANT" in spec.operands[name].type, 0)
             numeric = len(theirs) == ours.size and all(isinstance(one, int | float) for one in theirs)
             if not (numeric and np.allclose(ours, np.array(theirs, float), rtol, atol, equal_nan=True)):
                 names.add(name)

@@ -62,12 +62,17 @@ class Operand:
         where = f"The operand {self.name!r}"
         if not numbers:
             return np.zeros(self.shape if 0 in self.shape else [0], self.dtype)
-        if len(numbers) != math.prod(self.shape):
+        shape = self.shape
+        if shape.count(0) == 1:  # one unknown size follows from the count
+            shape = [size or len(numbers) // math.prod(filter(None, shape)) for size in shape]
+        if len(numbers) != math.prod(shape):
             problem = f"{where} has {len(numbers)} values, but its shape is {self.shape}."
             raise UsageError(problem, "Mend the shape or the values.")
         try:
-            exact = np.array(numbers, np.float64).reshape(self.shape)
-        except (TypeError, ValueError, OverflowError):
+            if not set(map(type, numbers)) <= {int, float, bool}:  # NumPy would take None for NaN
+                raise TypeError
+            exact = np.array(numbers, np.float64).reshape(shape)
+        except (TypeError, OverflowError):
             raise UsageError(f"{where} has values that are not numbers.", "Give one flat list.") from None
         with np.errstate(all="ignore"):
             stored = exact.astype(self.dtype)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tfrig.core.errors import UsageError
 from tfrig.models.graph import Cut, Node
 from tfrig.models.model import Values
 from tfrig.models.nnapi.spec import ANDROID_9_TYPES, Operand, Spec, SpecModel
@@ -107,7 +108,11 @@ class Writer:
         """An internal tensor may leave its shape open, but an input or output needs it."""
         operand = self.operands[name]
         shapes = {example[name].shape for example in self._examples}
-        if operand.role == "Internal" and len(shapes) == 1:
+        new_input = role == "Input" != operand.role
+        if new_input and len(shapes) > 1:
+            problem = f"{name!r} would be an input, but its shape differs between the examples."
+            raise UsageError(problem, "Skip fewer operations, or give one example with --inputs.")
+        if (new_input or operand.role == "Internal") and len(shapes) == 1:
             operand = replace(operand, shape=list(shapes.pop()))
         self.operands[name] = replace(operand, role=role)
 
