@@ -196,7 +196,8 @@ def test_failed_reruns_the_variants_that_failed(suite):
 
 
 def test_python_tests_run_with_each_interpreter(suite, program):
-    pythons = [program(f"{name}/snake", f'WHO={name} exec {sys.executable} "$@"') for name in ("one", "two")]
+    start = f'exec "{sys.executable}" "$@"'
+    pythons = [program(f"{name}/snake", f"WHO={name} {start}") for name in ("one", "two")]
     suite.add("py", "python -c 'import os; print(os.environ[\"WHO\"])'", yml="isPythonTest: True", cases="")
     suite.add("sh")
     ran = suite.run("--python", pythons[0], "--python", pythons[1])

@@ -12,8 +12,9 @@ import pytest
 from rig import TFRIG, pid_in, start, until, wheel, write
 
 from tfrig.core.errors import SetupError
-from tfrig.envs import interpreters, store, uv
+from tfrig.envs import backends, interpreters, store, uv
 from tfrig.envs.environment import Environment
+from tfrig.envs.project import Project
 
 SCRIPT = """
 import os, sys, time
@@ -189,3 +190,27 @@ def test_uv_failures_without_a_known_cause_keep_uvs_words():
 def test_uv_is_found_before_any_thread_needs_it(monkeypatch):
     monkeypatch.delattr("sysconfig.get_path")
     assert uv.run(uv.command("--version"), "start").startswith("uv ")
+
+
+@pytest.fixture
+def no_old_python(monkeypatch):
+    monkeypatch.setattr(interpreters, "installed", lambda _: None)
+
+
+@pytest.mark.needs("cc")
+@pytest.mark.usefixtures("no_old_python")
+def test_a_brought_python_compiles_extensions_in_a_folder_with_a_space():
+    write("lib/setup.py", "from setuptools import *\nsetup(name='a', ext_modules=[Extension('a', ['a.c'])])")
+    write("lib/a.c", "#include <Python.h>")
+    assert "cp39" in Project(Path("lib")).build("3.9").wheel.name
+
+
+@pytest.mark.needs("mpiexec.openmpi")
+@pytest.mark.usefixtures("no_old_python")
+def test_cntk_finds_the_library_of_a_brought_python():
+    code = "import ctypes; ctypes.CDLL('libpython3.6m.so.1.0')"
+    # Not that Python itself, whose own search path would find it.
+    assert (
+        subprocess.run([sys.executable, "-c", code], env=os.environ | backends.variables("cntk")).returncode
+        == 0
+    )

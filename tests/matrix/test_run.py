@@ -182,6 +182,8 @@ def test_a_compiled_project_is_rebuilt_when_edited(run):
     for answer in "12":
         write("lib/f.c", f"int f(void) {{ return {answer}; }}")
         assert printed(run("--project", "lib", "--", "python", "-c", code)) == answer
+    write("lib/f.c", "#error not today")
+    assert "not today" in run("--project", "lib", "--", "true").results[0]["message"]
 
 
 def test_additions_are_the_newest_that_fit(run):

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from tfrig.core.errors import SetupError
-from tfrig.envs import uv
+from tfrig.envs import interpreters, uv
 from tfrig.envs.environment import Environment
 from tfrig.envs.gates import DATA
 from tfrig.envs.store import Entry
@@ -14,6 +14,7 @@ BACKENDS = tomllib.loads((DATA / "backends.toml").read_text())
 
 # CNTK was linked to Open MPI 1.10. Today's libraries serve under the old names.
 _OLD_MPI_NAMES = {"libmpi.so.12": "libmpi.so.40", "libmpi_cxx.so.1": "libmpi_cxx.so.40"}
+_LIBPYTHON = "libpython3.6m.so.1.0"
 _LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64/openmpi/lib", "/usr/lib", "/usr/local/lib")
 
 
@@ -28,9 +29,8 @@ def environment(backend: str) -> Environment:
 
 
 def keras_version(backend: str) -> str:
-    return next(pin for pin in environment(backend).requirements if pin.startswith("keras")).partition("==")[
-        2
-    ]
+    keras = next(pin for pin in environment(backend).requirements if pin.startswith("keras"))
+    return keras.partition("==")[2]
 
 
 def cntk_libraries() -> Path:
@@ -46,11 +46,20 @@ def cntk_libraries() -> Path:
         remedy = "Install them; on Debian or Ubuntu: sudo apt-get install openmpi-bin"
         raise SetupError("CNTK needs the libraries of Open MPI 3 or 4.", remedy)
 
+    links[_LIBPYTHON] = str(_libpython())
+
     def link(path: Path) -> None:
         for name, library in links.items():
             (path / name).symlink_to(library)
 
-    return Entry("cntk-mpi-links", links).ensure(link)
+    return Entry("cntk-libraries", links).ensure(link)
+
+
+def _libpython() -> Path:
+    """CNTK asks for it by name, also of a Python that is linked statically and may have none."""
+    prefix = environment("cntk").interpreter().parents[1]
+    own = next(prefix.glob(f"lib*/{_LIBPYTHON}"), None)
+    return own or interpreters.from_conda(BACKENDS["cntk"]["python"]).ensure() / "lib" / _LIBPYTHON
 
 
 def variables(backend: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Programs from conda-forge, brought by py-rattler; no conda is needed."""
 
 import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class CondaPrefix:
             remedy = "Check the network, the proxy and conda's `channel_alias`, or put the program on PATH."
             problem = f"Cannot bring {' '.join(self.specs)} from {CHANNEL}: {error}"
             raise SetupError(problem, "Free some disk with `tfrig clean`." if full else remedy) from None
+        _quote_in_compiler_flags(prefix)
 
     async def _install(self, prefix: Path) -> None:
         import rattler
@@ -71,6 +73,15 @@ class CondaPrefix:
             show_progress=False,
             client=client,
         )
+
+
+def _quote_in_compiler_flags(prefix: Path) -> None:
+    """conda's Python has its folder there unquoted, so with a space in it no extension would compile."""
+    names = ["CC", "CXX", "CFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED", "LDCXXSHARED"]
+    replacing = f"build_time_vars[_].replace({str(prefix)!r}, {shlex.quote(str(prefix))!r})"
+    for file in {path.resolve() for path in prefix.glob("lib/python3*/_sysconfigdata*.py")}:
+        mending = f"\nfor _ in set(build_time_vars) & set({names}): build_time_vars[_] = {replacing}\n"
+        files.write_atomic(file, file.read_bytes() + mending.encode())
 
 
 def _conda_settings() -> dict[str, Any]:

@@ -59,8 +59,9 @@ _CAUSES: tuple[tuple[str, type[SetupError], str, str], ...] = (
 def command(*arguments: str | Path) -> Command:
     own = {} if "UV_CACHE_DIR" in os.environ else {"UV_CACHE_DIR": str(store.downloads() / "uv")}
     flags = pip_settings.uv_flags() if arguments[0] == "pip" else []
+    quiet = [] if arguments[0] == "build" else ["--quiet"]  # it would hide the compiler's errors
     return Command(
-        [PROGRAM, *arguments, *flags, "--quiet", "--color=never", "--no-python-downloads"],
+        [PROGRAM, *arguments, *flags, *quiet, "--color=never", "--no-python-downloads"],
         env=own | pip_settings.uv_variables(),
     )
 
