@@ -1,6 +1,7 @@
 """One contract, held against qemu and against a real adbd with either shell."""
 
 import os
+import shlex
 import sys
 import threading
 from pathlib import Path
@@ -96,7 +97,7 @@ def test_the_legacy_shell_really_hides_failures(phone, monkeypatch):
 
 def test_the_rig_has_no_way_out(phone):
     assert phone.shell("ip -o link | cut -d: -f2").stdout.split() == ["lo"]
-    denied = phone.shell(f"{sys.executable} -Sc 'import socket as s; s.socket(s.AF_VSOCK)'")
+    denied = phone.shell(f"{shlex.quote(sys.executable)} -Sc 'import socket as s; s.socket(s.AF_VSOCK)'")
     assert "Address family not supported" in denied.stderr
 
 

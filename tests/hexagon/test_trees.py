@@ -341,5 +341,5 @@ def test_independent_steps_overlap_and_dependent_ones_wait(hexagon, server, own_
 def test_a_full_disk_is_no_verdict_on_the_code(hexagon):
     Project("copied")
     Path("src/Makefile").write_text("app: ; cp main.c /dev/full")
-    ran = hexagon("-b", "--recipe", "r.toml", env={"LC_ALL": "C"})
+    ran = hexagon("-b", "--recipe", "r.toml", env={"LC_ALL": "C.UTF-8"})
     assert ran.code == 3 and "Free some disk" in ran.stderr
