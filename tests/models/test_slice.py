@@ -238,3 +238,21 @@ def test_a_dry_run_changes_nothing(tfrig, tmp_path, runtime):
     assert "model_worker" in ran.stdout
     assert "net_sliced_2.tflite" in ran.stdout
     assert os.listdir() == ["net.tflite"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "slice 1 net.pb",
+        "slice 1 net.mod.py",
+        "slice 1 net.tflite",
+        "diverge net.pb --reference tf@latest --candidate tf@latest",
+    ],
+)
+def test_missing_inputs_show_before_anything_is_built(tfrig, command):
+    Path(chain(3)).rename("net.tflite")
+    for name in ("net.pb", "net.mod.py"):
+        Path(name).write_text("\n")
+    ran = tfrig(*command.split(), "--inputs", "absent.npz", "--dry-run")
+    assert ran.code == 2
+    assert "Cannot read the inputs absent.npz" in ran.stderr

@@ -45,6 +45,12 @@ def inputs_for(tensors: Sequence[Tensor], needed: Collection[str], file: Path | 
     return values
 
 
+def check_file(file: Path | None) -> None:
+    """Refuse an unreadable file before a runtime is built. Only the model can judge what it holds."""
+    if file:
+        _load(file)
+
+
 def save(file: Path, values: Values) -> None:
     """Not `np.savez`, which takes a tensor named "file" for one of its own arguments."""
     with zipfile.ZipFile(file, "w") as archive:

@@ -22,6 +22,8 @@ def slice_model(request: Request) -> Report | None:
     if request.skip >= request.end:
         raise UsageError(f"--skip {request.skip} leaves none of the first {request.end}.", "Keep it below N.")
     suffix = formats.format_of(request.model)
+    if suffix != formats.LITE:
+        arrays.check_file(request.inputs)
     if suffix == formats.SPEC:
         from tfrig.models.nnapi.slicing import slice_spec
 
@@ -32,8 +34,10 @@ def slice_model(request: Request) -> Report | None:
     }
     request.check(targets.values())
     lite = LiteModel(request.model, request.graph) if suffix == formats.LITE else None
-    if lite:
-        lite.graph.slice(request.end, request.skip)  # a dry run refuses what a real one would
+    if lite:  # a dry run refuses what a real one would
+        cut = lite.graph.slice(request.end, request.skip)
+        if request.inputs and request.options.dry_run:
+            _inputs(lite, cut, request.inputs)
     choices = [runtimes.named(name, suffix) for name in _runtime_names(request, lite)]
     if request.options.dry_run:
         tool = [] if lite else [formats.graph_tool(choices)]
@@ -60,13 +64,16 @@ def _runtime_names(request: Request, lite: LiteModel | None) -> list[str]:
     return [f"litert:{plainest}", "litert"]
 
 
+def _inputs(model: Model, cut: Cut, file: Path | None) -> dict[str, Array]:
+    graph = model.graph
+    needed = {*cut.inputs, *graph.computing(cut.inputs).inputs}.intersection(graph.inputs)
+    return arrays.inputs_for([model.tensors[name] for name in graph.inputs], needed, file)
+
+
 def _write(request: Request, model: Model, choices: list[Runtime], targets: dict[str, Path]) -> Report:
     graph = model.graph
     cut, notes = graph.slice(request.end, request.skip), list(model.notes)
-    needed = {*cut.inputs, *graph.computing(cut.inputs).inputs}.intersection(graph.inputs)
-    values = {}
-    if choices or request.inputs:
-        values = arrays.inputs_for([model.tensors[name] for name in graph.inputs], needed, request.inputs)
+    values = _inputs(model, cut, request.inputs) if choices or request.inputs else {}
     with ExitStack() as drafts:
         written = targets if choices else {"slice": targets["slice"]}
         draft = {role: drafts.enter_context(files.atomic(path)) for role, path in written.items()}

@@ -9,6 +9,7 @@ from tfrig.core.errors import UsageError
 from tfrig.core.options import Options
 from tfrig.core.parallel import parallel
 from tfrig.core.results import Report
+from tfrig.core.text import count
 from tfrig.models import arrays, formats, runtimes
 from tfrig.models.diverge import verdict
 from tfrig.models.diverge.compare import Tolerance
@@ -34,6 +35,8 @@ def diverge(
     pair = [runtimes.named(name, suffix) for name in (reference, candidate)]
     lite = LiteModel(path, graph) if suffix == formats.LITE else None
     values = _inputs(lite, inputs) if lite else {}  # bad input shows before anything is built
+    if not lite:
+        arrays.check_file(inputs)
     if options.dry_run:
         tool = [] if lite else [formats.graph_tool(pair)]
         for line in dict.fromkeys(line for runtime in (*tool, *pair) for line in runtime.plan()):
@@ -50,7 +53,7 @@ def diverge(
         search = Search(
             model, pair[0], pair[1], values if lite else _inputs(model, inputs), tolerance, options.jobs
         )
-        with console.step(f"Trying {len(model.graph.nodes)} operations"):
+        with console.step(f"Trying {count(len(model.graph.nodes), 'operation')}"):
             search.run()
     return verdict.report(search, folder, time.monotonic() - start)
 
