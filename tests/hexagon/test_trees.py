@@ -170,7 +170,11 @@ def test_a_recipes_prerequisites_come_together(hexagon):
     Path("r.toml").write_text(Path("r.toml").read_text().replace('"make"', '"no-such-builder"'))
     ran = hexagon("-b", "--recipe", "r.toml")
     assert ran.code == 2 and not Path(".tfrig").exists()
-    for words in ("no-such-builder is not on PATH", "src is a folder", "absent.h does not exist"):
+    for words in (
+        "no-such-builder is not on PATH. Install it, or mend",
+        "src is a folder",
+        "absent.h does not exist",
+    ):
         assert words in ran.stderr
 
 

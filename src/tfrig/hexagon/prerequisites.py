@@ -15,6 +15,8 @@ from tfrig.hexagon.variables import Variables
 
 _BREAKS_MAKE = r"""[\s#$%:;=&|<>()'"`\\*?\[]"""
 
+_PACKAGES = ("bash", "cmake", "git", "make")  # programs whose Debian package has their name
+
 
 class Missing:
     def __init__(self) -> None:
@@ -62,9 +64,10 @@ class Missing:
     def check_programs(self, recipe: Recipe, emulated: bool) -> None:
         for program, hint in _programs(recipe).items():
             try:
-                tools.require(program, os.path.basename(program))
+                tools.require(program, program)
             except SetupError as error:
-                self.errors.append(SetupError(error.problem, hint or error.remedy))
+                remedy = error.remedy if program in _PACKAGES else "Install it, or mend the recipe."
+                self.errors.append(SetupError(error.problem, hint or remedy))
         for machine in _machines_under_test(recipe) if emulated else ():
             with self.noting():
                 qemu.emulator(machine)
