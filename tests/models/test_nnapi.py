@@ -54,7 +54,7 @@ class Android9:
         return declare
 
     def Operation(self, kind, *inputs):
-        assert set(inputs) <= set(self.operands)
+        assert not any(self.operands[name][0].endswith("Output") for name in inputs), "its walk ends there"
         self.operations.append(kind)
         return self
 
@@ -78,10 +78,19 @@ def test_open_branches_and_every_example_at_full_precision(tfrig, branches):
     ran = tfrig("slice", 2, branches)
     assert ran.code == 0
     spec = Android9("net_sliced_2.mod.py")
-    assert (spec.operations, spec.having("Output")) == (["FULLY_CONNECTED", "LOGISTIC"], ["dense", "gate"])
+    assert spec.operations == ["FULLY_CONNECTED", "LOGISTIC", "RESHAPE"]
+    assert spec.having("Output") == ["dense", "gate"]
     assert [inputs["x"] for inputs, _ in spec.examples] == [[1, 2, 3, 4], [0, 0, 0, 0]]
     assert spec.examples[1][1]["dense"] == np.float32([0.1, -0.2]).tolist()
     np.testing.assert_allclose(spec.examples[0][1]["gate"], 1 / (1 + np.exp([-7.35, -1.3])), 3e-7)
+
+
+def test_only_android_9_copies_an_output_that_is_read_and_the_values_hold(branches):
+    cut(None, 2)
+    assert [node.type for node in read_back()[1].graph().nodes] == ["FULLY_CONNECTED", "LOGISTIC"]
+    again = cut(Path("cut.mod.py").read_text().replace("IdentifyInputs", "Absent"), 3)
+    assert set(again.results[0].details["outputs"]) == {"dense", "gate"}
+    assert "expects other" not in str(again.summary)
 
 
 def test_a_range_and_a_slice_of_a_slice(branches):

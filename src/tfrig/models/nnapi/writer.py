@@ -3,7 +3,7 @@
 import json
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,8 @@ _SCALARS = {
     "BOOL": "BoolScalar",
     "FLOAT16": "Float16Scalar",
 }
-_PLAIN_NAME = r"(?!(model|input|output|subgraph|operand)\d*$|float$)[a-z]\w*"  # hides nothing that we use
+# A variable of such a name hides nothing that we use.
+_PLAIN_NAME = r"(?!(model|input|output|subgraph|operand|twin)\d*$|float$|hasattr$)[a-z]\w*"
 
 
 class Writer:
@@ -69,8 +70,8 @@ class Writer:
             model = self._spec.models[index]
             yield f"subgraph{index}.IdentifyInputs({self._listed(model.inputs)})"
             yield f"subgraph{index}.IdentifyOutputs({self._listed(model.outputs)})"
-            yield from self._operations(f"subgraph{index}", model, model.graph().nodes)
-        yield from self._operations("model", self._model, self._cut.nodes)
+            yield from self._operations(f"subgraph{index}", model, model.graph().nodes, self._variables)
+        yield from self._main_operations()
         for number, example in enumerate(self._examples):
             yield ""
             for side, names in (("input", self._cut.inputs), ("output", self._cut.outputs)):
@@ -82,12 +83,30 @@ class Writer:
             modifier = "" if self._model.lifetimes else ".DisableLifeTimeVariation()"
             yield f"Example((input{number}, output{number})){modifier}"
 
-    def _operations(self, variable: str, model: SpecModel, nodes: Iterable[Node]) -> Iterator[str]:
+    def _main_operations(self) -> Iterator[str]:
+        """Android 9 would leave out whatever reads an output. Android 12 needs no help, and gets none."""
+        read = {name for node in self._cut.nodes for name in node.inputs} if self.fits_android_9 else set()
+        twins = {name: f"twin{n}" for n, name in enumerate(self._cut.outputs) if name in read}
+        if twins:
+            yield "# Android 9 does not look past an output, so there operations use a twin that is copied."
+            yield 'ANDROID_9 = not hasattr(model, "IdentifyInputs")'
+        for name, twin in twins.items():
+            inner = replace(self.operands[name], name=f"tfrig_{twin}", role="Internal")
+            yield f"{twin} = {_declaration(inner)} if ANDROID_9 else {self._variables[name]}"
+        yield from self._operations("model", self._model, self._cut.nodes, self._variables | twins)
+        for name, twin in twins.items():
+            sizes = self.operands[name].shape
+            shape = Operand(f"tfrig_{twin}_shape", "Parameter", "TENSOR_INT32", [len(sizes)], values=sizes)
+            copy = f'model.Operation("RESHAPE", {twin}, {_declaration(shape)}).To({self._variables[name]})'
+            yield f"if ANDROID_9:\n    model = {copy}"
+
+    def _operations(
+        self, variable: str, model: SpecModel, nodes: Iterable[Node], variables: Mapping[str, str]
+    ) -> Iterator[str]:
         for node in nodes:
-            arguments = ", ".join([json.dumps(node.type), *map(self._variables.__getitem__, node.inputs)])
-            outputs = (
-                self._listed(node.outputs) if len(node.outputs) == 1 else f"[{self._listed(node.outputs)}]"
-            )
+            arguments = ", ".join([json.dumps(node.type), *(variables[name] for name in node.inputs)])
+            outputs = ", ".join(variables[name] for name in node.outputs)
+            outputs = outputs if len(node.outputs) == 1 else f"[{outputs}]"
             yield f"{variable} = {variable}.Operation({arguments}).To({outputs})"
         if model.relaxed:
             yield f"{variable} = {variable}.RelaxedExecution(True)"
