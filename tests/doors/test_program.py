@@ -88,3 +88,13 @@ def test_invoke_in_the_checkout(checkout):
     assert "forks" in invoke("--dry", "check", "--tf", "2.7").stdout and not Path(".tfrig").exists()
     assert invoke("run", "--tf", "2.7", "--", "printf", "%s|", "a b", "$c").stdout.startswith("a b|$c|\n")
     assert invoke("run", "--tf", "2.7", "--", "false").returncode != 0
+
+
+def test_a_folder_is_not_taken_for_a_file(tfrig):
+    ran = tfrig("check", "--json", "reports/")
+    assert ran.code == 2 and "--json takes a file" in ran.stderr
+
+
+def test_a_listing_says_that_it_writes_no_report(tfrig, checkout):
+    ran = tfrig("e2e", "--root", checkout / "examples/e2e", "--list", report=True)
+    assert (ran.code, ran.report) == (0, None) and "No report is written" in ran.stderr

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from rig import TFRIG, outcomes, wheel, write
+from rig import TFRIG, outcomes, pid_in, start, wheel, write
 
 from tfrig.core import files
 from tfrig.envs import releases, tensorflow
@@ -324,3 +324,12 @@ def test_dependencies_in_a_file_of_any_name_are_seen(run, name, text):
     for version in ("0.10.0", "0.11.1"):
         write("lib/deps/base.in", f"toolz=={version}")
         assert printed(run("--project", "lib", "--", "python", "-c", VERSIONS, "toolz")) == version
+
+
+def test_an_interrupted_run_leaves_no_earlier_pass(run):
+    assert run("--", "true").report["ok"]
+    words = "--tf", "2.7", "--json", "tfrig-report.json", "--", "sh", "-c", "echo $$ >pid; sleep 600"
+    rig = start(*TFRIG, "run", *words, log="out")
+    pid_in("pid")
+    rig.terminate()
+    assert rig.wait(60) == 130 and not json.loads(Path("tfrig-report.json").read_text())["ok"]

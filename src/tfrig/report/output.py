@@ -58,6 +58,11 @@ def conclude(
     job: str, work: Callable[[], Report | Iterator[Report] | None], destinations: Destinations
 ) -> int:
     """Do a job, publish its report or its error, and return the exit code."""
+
+    def write_error(message: str) -> None:
+        """An earlier run's report must not pass for this one's."""
+        destinations.write(Report(job, [Result("host", "setup", Outcome.ERROR, message=message)]))
+
     if threading.current_thread() is threading.main_thread():
         for ending in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(ending) == signal.SIG_DFL:
@@ -68,10 +73,13 @@ def conclude(
         except BrokenPipeError:
             raise
         except (SetupError, OSError) as error:
-            # An earlier run's report must not pass for this one's.
-            message = str(from_os_error(error) if isinstance(error, OSError) else error)
-            destinations.write(Report(job, [Result("host", "setup", Outcome.ERROR, message=message)]))
+            write_error(str(from_os_error(error) if isinstance(error, OSError) else error))
             raise
+        except KeyboardInterrupt:
+            write_error("Interrupted.")
+            raise
+        if report is None and any(destinations):
+            console.note("No report is written, as nothing was judged.")
         code = 0
         for each in [report] if isinstance(report, Report) else report or ():  # a watch gives many
             publish(each, destinations)

@@ -115,6 +115,8 @@ class RigTask(Task[Body]):
         settings, values = Settings(self.name, keys), {}
         for parameter in self.parameters:
             name, kind, flag, default, positional = parameter
+            if flag.value == "FILE" and str(given.get(name)).endswith("/"):  # a Path would drop the slash
+                raise UsageError(f"--{parameter.key} takes a file, not a folder.", "Add the file's name.")
             if positional:
                 value = convert(given[name], kind, flag.value)
             else:
