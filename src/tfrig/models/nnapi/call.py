@@ -58,7 +58,7 @@ class Call:
         if first.array.ndim != len(order):
             raise Unlowerable(f"its first input has {first.array.ndim} dimensions, not {len(order)}")
         inputs = [first.holding(first.array.transpose(order)), *self.inputs[1:]]
-        return [result.transpose(np.argsort(order)) for result in rule(replace(self, inputs=inputs))]
+        return [result.transpose(np.argsort(order).tolist()) for result in rule(replace(self, inputs=inputs))]
 
     def as_nhwc(self, layout: int, rule: "Rule") -> list[Array]:
         return self.permuted((0, 2, 3, 1) if self.scalar(layout, False) else (0, 1, 2, 3), rule)
