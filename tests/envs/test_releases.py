@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from tfrig.core.errors import UsageError
 from tfrig.envs import backends, releases, tensorflow
-from tfrig.envs.gates import gates
+from tfrig.envs.gates import gates, holds
 
 CATALOG = releases.catalog()
 known = st.sampled_from(CATALOG)
@@ -106,6 +106,10 @@ def test_nonsense_is_a_usage_error(text):
 @pytest.mark.parametrize("spelling", ["2.7.0-rc1", "2.7.0+local", "2.7.0.dev20210801"])
 def test_only_the_release_numbers_gate(spelling):
     assert gates(spelling) == gates(Version("2.7.4")) != gates("2.6.5")
+
+
+def test_a_release_candidate_is_past_the_gate_of_its_release():
+    assert holds(">=2.7", {"": "2.7.0-rc1"}) and holds("keras>=3.7", {"keras": "3.7.0.dev1"})
 
 
 def test_the_profile_folder_follows_keras():

@@ -35,6 +35,7 @@ INSTANTIATE_TEST_SUITE_P(Some, Each, testing::Values(1, 2));
 """
 OPENING, CLOSING = "echo '[==========] Running 1 test.'", "echo '[==========] 1 test ran.'"
 CASE = "echo '[ RUN      ] A.B'; echo '[       OK ] A.B (7 ms)'"
+FLOOD = "seq 1000000"  # more than is read at once
 PASS = f"{OPENING}; {CASE}; {CLOSING}"
 
 
@@ -105,6 +106,8 @@ def test_a_real_googletest_program(phone, monkeypatch, capsys):
         (f"echo 'W: Falling back to the CPU.'; {PASS}", "", "W: Falling back to the CPU."),
         (f"echo 'fallback to XNNPACK CPU'; {PASS}", "forbid = ['other']", "XNNPACK"),
         (f"{PASS}; echo 'a version 0 here'", "forbid = ['version 0']", "a version 0 here"),
+        (f"echo 'version 0'; {FLOOD}; {PASS}", "forbid = ['version 0']", "fails the run: version 0"),
+        (f"({PASS}) | sed 's/      OK/ FAILED /'; exit 3", "", "exited with 3"),
         ("echo ready; exit 1", "gtest = false\nevidence = ['ready']", "exited with 1"),
         ("echo other", "gtest = false\nevidence = ['ready']", "Evidence is missing"),
     ],
@@ -121,6 +124,7 @@ def test_no_pass_without_evidence(body, more, said):
     [
         (f"printf 'on the DSP\\r\\n\\377\\n'; {PASS}", "evidence = ['^on the DSP$']"),
         (f"echo 'falling back to CPU'; {PASS}", "allow_cpu = true"),
+        (f"echo early; {FLOOD}; {PASS}", "evidence = ['early', 'A.B']"),
         ('echo "$# $WORD"', "gtest = false\nfilter = 'x'\nenv.WORD = 'a $b'\nevidence = ['^0 a .b$']"),
     ],
 )
