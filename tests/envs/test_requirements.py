@@ -52,6 +52,14 @@ def test_a_file_url_is_a_path(spelling):
     assert (found.folder, found.extras) == (project, "[x]")
 
 
+def test_a_file_url_keeps_its_subdirectory():
+    write("setup.py", ""), write("inner/setup.py", "")
+    [found] = read(f"a @ {Path.cwd().as_uri()}#subdirectory=inner".encode()).projects
+    assert found.folder == Path.cwd() / "inner"
+    archived = f"a @ {write('a.zip', '').absolute().as_uri()}#subdirectory=inner"
+    assert read(archived.encode()).named == [archived]
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [

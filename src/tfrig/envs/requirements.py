@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import parse_wheel_filename
@@ -105,13 +105,20 @@ class Requirements:
 
 def _as_path(text: str) -> str:
     """A file URL, also in `name[extras] @ URL` as `pip freeze` prints it, is a path whose edits count."""
-    url = re.fullmatch(r"(?:[\w.-]+\s*(\[.*\])?\s*@\s*)?file:(?://)?([^;#]+)(?:#\S*)?", text)
-    return unquote(url[2]) + (url[1] or "") if url else text
+    url = re.fullmatch(r"(?:[\w.-]+\s*(\[.*\])?\s*@\s*)?file:(?://)?([^;#]+)(?:#(\S*))?", text)
+    if not url:
+        return text
+    place, below = unquote(url[2]), parse_qs(url[3] or "").get("subdirectory", [])
+    if below and not os.path.isdir(place):  # only uv can look into an archive
+        return text
+    return os.path.join(place, *below) + (url[1] or "")
 
 
 def _split_extras(text: str) -> tuple[str, str]:
-    place, bracket, extras = text.rpartition("[") if text.endswith("]") else (text, "", "")
-    return (text, "") if os.path.exists(text) or not bracket else (place or ".", bracket + extras)
+    place, bracket, extras = text.rpartition("[")
+    if not (bracket and text.endswith("]")) or os.path.exists(text):
+        return text, ""
+    return place or ".", bracket + extras
 
 
 def _wheel_name(path: Path) -> str:
