@@ -7,6 +7,7 @@ import pytest
 from models.builder import chain, residual_int8
 
 from tfrig.core.errors import UsageError
+from tfrig.envs import releases
 from tfrig.models import runtimes
 from tfrig.models.runtimes.runtime import Failure
 from tfrig.models.tflite.model import LiteModel
@@ -76,3 +77,11 @@ def test_places_stay_single_words_and_never_reach_a_shell():
     ) as runtime:
         assert runtime.run(LiteModel(path).whole({"x": x}), [x])[0].shape == (1, 4)
     assert not Path("owned").exists()
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("release", releases.select("2.10,2.11.0,>=2.12"), ids=str)
+def test_tensorflow_runs_on_arm64(tfrig, checkout, release):
+    model = checkout / "examples/models/residual_int8.tflite"
+    ran = tfrig("diverge", model, "--reference", "litert:ref", "--candidate", f"tf@{release}:ref:arm64")
+    assert ran.code == 0 and "agree" in ran.stdout

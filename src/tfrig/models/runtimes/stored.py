@@ -15,6 +15,7 @@ from tfrig.envs.store import Entry
 # An older sysroot cannot load the wheels, and an older qemu crashes on this one.
 QEMU = CondaPrefix("qemu-arm64", ("qemu-execve-aarch64>=10.2", "sysroot_linux-aarch64>=2.34"))
 _WHEELS = "aarch64-manylinux_2_34"
+_LATE_ON_ARM64 = "tensorflow-cpu-aws", "h5py", "wrapt"  # their wheels came after releases that need them
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Emulated(Dated):
         return brought if self._packages.built else [*brought, f"{self._intention()}, for arm64"]
 
     def ensure(self) -> None:
-        self._packages.ensure(lambda _: uv.run(self._install(), f"build {self.name} for arm64"))
+        self._packages.ensure(self._build_packages)
         QEMU.ensure()
         self._python.ensure()
 
@@ -105,10 +106,21 @@ class Emulated(Dated):
     def _packages(self) -> Entry:
         return Entry(f"{self.name}-arm64", {"python": self.python_version, "pins": self.requirements})
 
+    def _build_packages(self, path: Path) -> None:
+        uv.run(self._install(), f"build {self.name} for arm64")
+        # PYTHONPATH skips .pth files, and from Python 3.12 only one of those supplies distutils.
+        (path / "sitecustomize.py").write_text(
+            "import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
+        )
+
     def _install(self) -> Command:
         return uv.command(
-            *("pip", "install", *self.requirements, f"--target={self._packages.path}", "--no-build"),
+            *("pip", "install", *self.requirements, f"--target={self._packages.path}"),
+            *(
+                "--only-binary=:all:",
+                "--no-binary=jax",
+            ),  # pure Python; 2.12 needs it, and it had no wheel then
             *("--python", sys.executable, f"--python-version={self.python_version}"),
             *(f"--python-platform={_WHEELS}", f"--exclude-newer={self._look_up()}T23:59:59Z"),
-            "--exclude-newer-package=tensorflow-cpu-aws=false",  # the arm64 build of some releases came late
+            *(f"--exclude-newer-package={name}=false" for name in _LATE_ON_ARM64),
         )
