@@ -90,6 +90,10 @@ class Graph:
         outputs = [name for name in names if name in self._producers]
         return self._closed([self._producers[name] for name in outputs], outputs, to_the_start=True)
 
+    def sources(self, cut: Cut) -> set[str]:
+        """The model's inputs on which a cut depends."""
+        return {*cut.inputs, *self.computing(cut.inputs).inputs}.intersection(self.inputs)
+
     def _open(self, name: str, kept: set[int]) -> bool:
         consumers = self._consumers.get(name)
         return not consumers or name in self._output_places or not kept.issuperset(consumers)

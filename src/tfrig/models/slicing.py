@@ -66,8 +66,7 @@ def _runtime_names(request: Request, lite: LiteModel | None) -> list[str]:
 
 def _inputs(model: Model, cut: Cut, file: Path | None) -> dict[str, Array]:
     graph = model.graph
-    needed = {*cut.inputs, *graph.computing(cut.inputs).inputs}.intersection(graph.inputs)
-    return arrays.inputs_for([model.tensors[name] for name in graph.inputs], needed, file)
+    return arrays.inputs_for([model.tensors[name] for name in graph.inputs], graph.sources(cut), file)
 
 
 def _write(request: Request, model: Model, choices: list[Runtime], targets: dict[str, Path]) -> Report:

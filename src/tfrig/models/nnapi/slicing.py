@@ -50,8 +50,7 @@ def slice_spec(request: Request) -> Report | None:
     graph = model.graph()
     cut = graph.slice(request.end, request.skip)
     before = graph.computing(cut.inputs)
-    needed = sorted({*cut.inputs, *before.inputs}.intersection(graph.inputs))
-    examples = _examples(spec, model, needed, request.inputs)
+    examples = _examples(spec, model, sorted(graph.sources(cut)), request.inputs)
     with ExitStack() as stack:
         engine: Engine
         if isinstance(runtime, Runtime):
