@@ -22,6 +22,9 @@ class _Damaged(Exception):
 class _Https(urllib.request.HTTPSHandler):
     """Certificates take 30 ms to load, so only a request that needs them does it."""
 
+    def __init__(self) -> None:
+        urllib.request.AbstractHTTPHandler.__init__(self)  # from Python 3.12, the parent's loads them
+
     def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
         context = ssl.create_default_context(cafile=os.environ.get("REQUESTS_CA_BUNDLE") or None)
         return self.do_open(http.client.HTTPSConnection, request, context=context)
